@@ -1,0 +1,1 @@
+//! Test adk-rust agents with harness-test.

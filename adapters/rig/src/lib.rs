@@ -1,0 +1,1 @@
+//! Test rig agents with harness-test.

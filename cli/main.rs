@@ -1,0 +1,3 @@
+//! The `cargo harness` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Regression tests and a mock model for LLM agents.

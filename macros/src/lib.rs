@@ -1,0 +1,1 @@
+//! The macros of harness-test, which re-exports them.
