@@ -1,0 +1,169 @@
+//! What an `app` function is given to build its app with.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use bytes::Bytes;
+use tempfile::TempDir;
+use tokio::task::AbortHandle;
+
+use super::{Approver, Host, Reporter};
+use crate::base::error::Result;
+use crate::base::{BoxFuture, background, lock};
+use crate::wire::{Body, Provider};
+
+/// The world outside an app: its model, its person and its disk.
+#[derive(Clone)]
+pub struct Env {
+    pub(crate) surroundings: Arc<Surroundings>,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) is_restart: bool,
+}
+
+/// What outlasts a restart. The costly parts are made when an app first asks for them.
+pub(crate) struct Surroundings {
+    pub(crate) provider: Provider,
+    root: PathBuf,
+    dir: OnceLock<(PathBuf, Option<TempDir>)>,
+    server: OnceLock<(String, AbortHandle)>,
+    kept: Mutex<HashMap<String, Box<dyn Any + Send>>>,
+    teardowns: Mutex<Vec<BoxFuture<'static, ()>>>,
+}
+
+impl Env {
+    /// The mock's address on loopback, with no path. OpenAI clients want `/v1` after it.
+    pub fn model_url(&self) -> &str {
+        self.surroundings.listen(|| {
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port")
+        })
+    }
+
+    /// The mock with no socket, for a client whose transport can be replaced.
+    pub fn model(&self) -> ModelHandle {
+        ModelHandle(self.surroundings.provider.clone())
+    }
+
+    /// The person. Where there is a [`RunContext`](crate::RunContext) at hand, prefer its approver.
+    pub fn approver(&self) -> Approver {
+        Approver { host: self.host.clone(), run: None }
+    }
+
+    /// Where to report how tool calls end.
+    pub fn reporter(&self) -> Reporter {
+        Reporter { host: self.host.clone(), run: None }
+    }
+
+    /// A scratch folder, which a restart that keeps data leaves as it is. In a worker, it is also
+    /// the working folder.
+    pub fn dir(&self) -> &Path {
+        let (dir, _) = self.surroundings.dir.get_or_init(|| {
+            let made = TempDir::with_prefix("harness-").expect("the temporary folder is writable");
+            (made.path().to_owned(), Some(made))
+        });
+        dir
+    }
+
+    /// The project's folder, for reading fixtures.
+    pub fn root(&self) -> &Path {
+        &self.surroundings.root
+    }
+
+    /// Whether the app is being built again over its old data, and so must not seed it.
+    pub fn is_restart(&self) -> bool {
+        self.is_restart
+    }
+
+    /// A value that survives a restart, such as an in-memory store that stands for a database.
+    pub fn keep<T: Any + Clone + Send>(&self, name: &str, make: impl FnOnce() -> T) -> T {
+        self.kept(name).unwrap_or_else(|| {
+            let value = make();
+            lock(&self.surroundings.kept).insert(name.to_owned(), Box::new(value.clone()));
+            value
+        })
+    }
+
+    /// [`keep`](Self::keep), for a value that takes async work to make and to tear down when the
+    /// test ends. Both run on a runtime that outlives the app's.
+    pub async fn keep_async<T, Teardown>(
+        &self,
+        name: &str,
+        make: impl Future<Output = Result<T>> + Send + 'static,
+        teardown: impl FnOnce(T) -> Teardown + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Any + Clone + Send,
+        Teardown: Future<Output = ()> + Send,
+    {
+        if let Some(value) = self.kept(name) {
+            return Ok(value);
+        }
+        let value = background::handle().spawn(make).await??;
+        let last_use = value.clone();
+        lock(&self.surroundings.teardowns).push(Box::pin(async move { teardown(last_use).await }));
+        Ok(self.keep(name, || value))
+    }
+
+    fn kept<T: Any + Clone>(&self, name: &str) -> Option<T> {
+        let kept = lock(&self.surroundings.kept);
+        let value = kept.get(name)?.downcast_ref().cloned();
+        Some(value.unwrap_or_else(|| panic!("`{name}` is already kept, as another type")))
+    }
+}
+
+impl Surroundings {
+    pub(crate) fn new(provider: Provider, root: PathBuf, dir: Option<PathBuf>) -> Self {
+        Self {
+            provider,
+            root,
+            dir: dir.map_or_else(OnceLock::new, |dir| (dir, None).into()),
+            server: OnceLock::new(),
+            kept: Mutex::default(),
+            teardowns: Mutex::default(),
+        }
+    }
+
+    /// Serves the mock, if it is not being served yet, and returns its address.
+    pub(crate) fn listen(&self, bind: impl FnOnce() -> TcpListener) -> &str {
+        let (url, _) = self.server.get_or_init(|| {
+            let _background = background::handle().enter();
+            let listener = bind();
+            let serve = || {
+                listener.set_nonblocking(true)?;
+                let url = format!("http://{}", listener.local_addr()?);
+                let server = self.provider.clone().serve(listener.try_into()?);
+                std::io::Result::Ok((url, tokio::spawn(server).abort_handle()))
+            };
+            serve().expect("a bound socket can be served")
+        });
+        url
+    }
+
+    /// Ends the server, and returns the teardowns to run, newest first.
+    pub(crate) fn close(&self) -> Vec<BoxFuture<'static, ()>> {
+        if let Some((_, server)) = self.server.get() {
+            server.abort();
+        }
+        lock(&self.kept).clear();
+        lock(&self.teardowns).drain(..).rev().collect()
+    }
+}
+
+/// The mock model, reached with no socket.
+#[derive(Clone)]
+pub struct ModelHandle(Provider);
+
+impl ModelHandle {
+    /// Answers a request as the provider would. Its path picks the wire, and its host is ignored.
+    pub async fn send(&self, request: http::Request<Bytes>) -> http::Response<Body> {
+        self.0.handle(request).await
+    }
+}
+
+impl std::fmt::Debug for ModelHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("ModelHandle")
+    }
+}

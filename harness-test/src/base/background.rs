@@ -1,0 +1,34 @@
+//! One runtime for the whole process, on a thread of its own.
+//!
+//! Deadlines, loopback servers and kept values live here, so they work whatever the test's own
+//! runtime is doing: blocked in a drop, stuck in a tool, or on a paused clock.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+pub(crate) fn handle() -> &'static Handle {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("harness-test").enable_all();
+        builder.build().expect("the process can start a thread")
+    });
+    RUNTIME.handle()
+}
+
+/// The future's output, or `None` once `limit` of real time has passed.
+pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    let deadline = async {
+        let sleep = {
+            let _real_time = handle().enter();
+            tokio::time::sleep(limit)
+        };
+        sleep.await;
+    };
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = deadline => None,
+    }
+}

@@ -1,0 +1,113 @@
+//! Draws a failure as a compiler would: the user's line, a caret, then what happened instead.
+
+use std::fmt::{self, Write as _};
+use std::ops::Range;
+use std::panic::Location;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::text::printable;
+
+/// A place in a user's file.
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub(crate) path: String,
+    /// The number of the first line of `source`.
+    pub(crate) line: usize,
+    pub(crate) source: String,
+    /// The bytes of `source` to underline.
+    pub(crate) span: Range<usize>,
+}
+
+impl Place {
+    /// The word at a Rust call site. `source` is empty where the file is not at hand.
+    pub(crate) fn of_caller(caller: &Location<'_>) -> Self {
+        // The path is relative to the workspace, and a test runs in one of its packages.
+        let package = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default();
+        let line = caller.line() as usize;
+        let source = Path::new(&package)
+            .ancestors()
+            .find_map(|root| std::fs::read_to_string(root.join(caller.file())).ok())
+            .and_then(|file| file.lines().nth(line - 1).map(str::to_owned))
+            .unwrap_or_default();
+        let start = source.char_indices().nth(caller.column() as usize - 1).map_or(0, |(at, _)| at);
+        let word = source[start..].split(|c: char| !c.is_alphanumeric() && c != '_').next();
+        let span = start..start + word.map_or(0, str::len);
+        Self { path: caller.file().to_owned(), line, source, span }
+    }
+}
+
+/// A failure, ready to print.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Diagnostic {
+    pub(crate) title: String,
+    pub(crate) place: Option<Place>,
+    /// Written beside the caret.
+    pub(crate) label: String,
+    /// What happened instead, then the next step.
+    pub(crate) notes: Vec<String>,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..Self::default() }
+    }
+
+    pub(crate) fn at(self, place: Place, label: impl Into<String>) -> Self {
+        Self { place: Some(place), label: label.into(), ..self }
+    }
+
+    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub(crate) fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
+    pub(crate) fn help(self, next_step: impl fmt::Display) -> Self {
+        self.note(format!("help: {next_step}"))
+    }
+
+    /// Fails the test. There is no backtrace, since the message already names the user's line.
+    pub(crate) fn raise(self) -> ! {
+        let message = self.to_string();
+        eprintln!("{message}\n");
+        std::panic::resume_unwind(Box::new(message))
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = format!("error: {}", self.title);
+        let mut gutter = " ".to_owned();
+        match &self.place {
+            Some(place) if place.source.is_empty() => {
+                write!(out, "\n --> {}:{}", place.path, place.line)?;
+            }
+            Some(place) => {
+                let label = Some(self.label.as_str()).filter(|label| !label.is_empty());
+                let snippet = Snippet::source(&place.source)
+                    .path(&place.path)
+                    .line_start(place.line)
+                    .annotation(AnnotationKind::Primary.span(place.span.clone()).label(label));
+                let group = Level::ERROR.primary_title(&self.title).element(snippet);
+                out = Renderer::plain().render(&[group]);
+                let last_line = place.line + place.source[..place.span.end].matches('\n').count();
+                gutter = " ".repeat(last_line.to_string().len());
+                if !self.notes.is_empty() {
+                    write!(out, "\n{gutter} |")?;
+                }
+            }
+            None => {}
+        }
+        for note in &self.notes {
+            let note = note.trim_end().replace('\n', &format!("\n{gutter}   "));
+            write!(out, "\n{gutter} = {note}")?;
+        }
+        f.write_str(&printable(&out))
+    }
+}

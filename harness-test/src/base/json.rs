@@ -1,0 +1,170 @@
+//! JSON for people: written the same whatever features serde_json has, and compared by path.
+
+use std::fmt::{self, Write as _};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use super::text::shorten;
+
+/// Our own types, which always serialize.
+pub(crate) fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("our types have string keys")
+}
+
+/// The JSON in `text`, or else the text itself: tools return either.
+pub(crate) fn parse_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
+}
+
+/// An object's fields by name. A user's build may have `preserve_order` on, and must not differ.
+pub(crate) fn sorted(fields: &Map<String, Value>) -> Vec<(&String, &Value)> {
+    let mut fields: Vec<_> = fields.iter().collect();
+    fields.sort_by_key(|(name, _)| *name);
+    fields
+}
+
+/// One line, with sorted keys and a space after each separator.
+pub(crate) fn inline(value: &Value) -> String {
+    fn write(value: &Value, out: &mut String) -> fmt::Result {
+        match value {
+            Value::Array(items) => {
+                out.push('[');
+                for (i, item) in items.iter().enumerate() {
+                    out.push_str(if i > 0 { ", " } else { "" });
+                    write(item, out)?;
+                }
+                out.write_char(']')
+            }
+            Value::Object(fields) => {
+                out.push('{');
+                for (i, (name, field)) in sorted(fields).into_iter().enumerate() {
+                    write!(out, "{}{}: ", if i > 0 { ", " } else { "" }, Value::from(&**name))?;
+                    write(field, out)?;
+                }
+                out.write_char('}')
+            }
+            scalar => write!(out, "{scalar}"),
+        }
+    }
+    let mut out = String::new();
+    write(value, &mut out).expect("a String takes any write");
+    out
+}
+
+/// [`inline`], cut to fit a line of a message.
+pub(crate) fn brief(value: &Value) -> String {
+    shorten(&inline(value), 200).into_owned()
+}
+
+/// Indented, with sorted keys, for a diff by lines.
+pub(crate) fn pretty(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    format!("{value:#}")
+}
+
+/// The JSON Pointer of `key` under `parent`.
+pub(crate) fn child_pointer(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// Whether `pointer` is `ancestor` or lies under it.
+pub(crate) fn is_within(pointer: &str, ancestor: &str) -> bool {
+    pointer.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Reads a field whose `null` is a value, not an absence.
+pub(crate) fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(input).map(Some)
+}
+
+/// One difference between two state reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// Where, as a JSON Pointer.
+    pub path: String,
+    /// The value before; `None` if it is new.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub from: Option<Value>,
+    /// The value after; `None` if it is gone.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub to: Option<Value>,
+}
+
+/// `path: from -> to`; or, for text of several lines such as a file, a diff.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [from, to] =
+            [&self.from, &self.to].map(|side| side.as_ref().map_or(Some(""), Value::as_str));
+        if let (Some(from), Some(to)) = (from, to)
+            && [from, to].iter().any(|text| text.trim_end().contains('\n'))
+        {
+            let diff = similar::TextDiff::from_lines(from, to);
+            let diff = diff.unified_diff().context_radius(2).to_string();
+            return write!(f, "{}:\n  {}", self.path, diff.trim_end().replace('\n', "\n  "));
+        }
+        let [from, to] =
+            [&self.from, &self.to].map(|side| side.as_ref().map_or("(absent)".into(), inline));
+        write!(f, "{}: {from} -> {to}", self.path)
+    }
+}
+
+/// What changed from `before` to `after`, sorted by path.
+pub(crate) fn diff(before: &Value, after: &Value) -> Vec<Change> {
+    let mut changes = Vec::new();
+    diff_at("", Some(before), Some(after), &mut changes);
+    changes
+}
+
+fn diff_at(path: &str, from: Option<&Value>, to: Option<&Value>, changes: &mut Vec<Change>) {
+    if from == to {
+        return;
+    }
+    match (from, to) {
+        (Some(Value::Object(from)), Some(Value::Object(to))) => {
+            let gone = from.keys().filter(|key| !to.contains_key(*key));
+            let differ = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
+            let mut keys: Vec<_> = gone.chain(differ.map(|(key, _)| key)).collect();
+            keys.sort();
+            for key in keys {
+                diff_at(&child_pointer(path, key), from.get(key), to.get(key), changes);
+            }
+        }
+        (Some(Value::Array(from)), Some(Value::Array(to))) => {
+            // Without its common ends, an insertion is one change and not a shift of all the rest.
+            let head = from.iter().zip(to).take_while(|(a, b)| a == b).count();
+            let ends = from[head..].iter().rev().zip(to[head..].iter().rev());
+            let tail = ends.take_while(|(a, b)| a == b).count();
+            let (from, to) = (&from[..from.len() - tail], &to[..to.len() - tail]);
+            for i in head..from.len().max(to.len()) {
+                diff_at(&format!("{path}/{i}"), from.get(i), to.get(i), changes);
+            }
+        }
+        _ => changes.push(Change { path: path.to_owned(), from: from.cloned(), to: to.cloned() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest]
+    #[case(json!({"b": 1, "a/~": 1}), json!({"b": 2, "a/~": 2}), &["/a~1~0: 1 -> 2", "/b: 1 -> 2"])]
+    #[case(json!({"a": null}), json!({}), &["/a: null -> (absent)"])]
+    #[case(json!([1, 2, 3]), json!([0, 1, 2, 3]), &["/0: (absent) -> 0"])]
+    #[case(json!([1, 2, 3]), json!([1, 3]), &["/1: 2 -> (absent)"])]
+    #[case(json!([{"n": 1}]), json!([{"n": 2}, 5]), &["/0/n: 1 -> 2", "/1: (absent) -> 5"])]
+    #[case(json!({"f": "a\nb\n"}), json!({"f": "a\nc\n"}), &["/f:\n  @@ -1,2 +1,2 @@\n   a\n  -b\n  +c"])]
+    fn a_diff_names_each_change(
+        #[case] before: Value,
+        #[case] after: Value,
+        #[case] expected: &[&str],
+    ) {
+        let changes: Vec<_> = diff(&before, &after).iter().map(Change::to_string).collect();
+        assert_eq!(changes, expected);
+    }
+}

@@ -1,0 +1,183 @@
+//! The plain facts that events are made of.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// A thread's place among all threads, in the order that they were made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ThreadKey(pub(crate) usize);
+
+/// A run's place among all runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct RunKey(pub(crate) usize);
+
+/// A tool call's place among all calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct CallKey(pub(crate) usize);
+
+/// An ask's place among all asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ActionKey(pub(crate) usize);
+
+/// A model request's place among all requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct RequestKey(pub(crate) usize);
+
+/// Who is acting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The persona that it came from, if any.
+    pub persona: Option<String>,
+    /// The user's id.
+    pub user: String,
+    /// The tenant. Threads are partitioned by it.
+    pub scope: Value,
+}
+
+impl Identity {
+    /// A user in a scope.
+    pub fn new(user: impl Into<String>, scope: Value) -> Self {
+        Self { persona: None, user: user.into(), scope }
+    }
+}
+
+/// As much as an app knows of the tool call that it means. A tool's name converts into one.
+///
+/// The call is matched by its id, then by its tool and input, then as the oldest that is open.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct CallRef {
+    /// The id that the model gave it.
+    pub id: Option<String>,
+    /// The tool's name.
+    pub tool: Option<String>,
+    /// The tool's input.
+    pub input: Option<Value>,
+}
+
+impl CallRef {
+    /// The call with this id.
+    pub fn id(id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..Self::default() }
+    }
+
+    /// The call to this tool with this input.
+    pub fn to(tool: impl Into<String>, input: Value) -> Self {
+        Self { id: None, tool: Some(tool.into()), input: Some(input) }
+    }
+}
+
+impl<T: Into<String>> From<T> for CallRef {
+    fn from(tool: T) -> Self {
+        Self { tool: Some(tool.into()), ..Self::default() }
+    }
+}
+
+/// What an ask shows, and the answers that it takes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Question {
+    pub(crate) suspend_name: String,
+    pub(crate) payload: Value,
+    pub(crate) resume_schema: Value,
+    /// The declared yes, ahead of the schema's.
+    pub(crate) yes: Option<Value>,
+    /// The declared noes, ahead of the schema's.
+    pub(crate) noes: Vec<Value>,
+    pub(crate) can_cancel: bool,
+    pub(crate) can_fail: bool,
+}
+
+impl Question {
+    pub(crate) fn new(resume_schema: Value) -> Self {
+        Self {
+            suspend_name: "approval".into(),
+            payload: json!({}),
+            resume_schema,
+            yes: None,
+            noes: Vec::new(),
+            can_cancel: true,
+            can_fail: true,
+        }
+    }
+
+    /// What `approve` submits.
+    pub(crate) fn yes(&self) -> Option<Value> {
+        self.yes.clone().or_else(|| self.with_flag(true))
+    }
+
+    /// Every form of no. `reject` submits the first.
+    pub(crate) fn noes(&self) -> Vec<Value> {
+        let by_schema = self.with_flag(false).filter(|no| !self.noes.contains(no));
+        self.noes.iter().cloned().chain(by_schema).collect()
+    }
+
+    /// Whether `value` is a yes or a no, where it is plainly one.
+    pub(crate) fn meaning(&self, value: &Value) -> Option<bool> {
+        if self.yes.as_ref() == Some(value) {
+            return Some(true);
+        }
+        if self.noes.contains(value) {
+            return Some(false);
+        }
+        self.flag().map_or(value, |flag| &value[flag]).as_bool()
+    }
+
+    /// The schema's one boolean field.
+    fn flag(&self) -> Option<&str> {
+        let fields = self.resume_schema["properties"].as_object()?;
+        let mut flags = fields.iter().filter(|(_, field)| field["type"] == "boolean");
+        flags.next().filter(|_| flags.next().is_none()).map(|(name, _)| name.as_str())
+    }
+
+    fn with_flag(&self, value: bool) -> Option<Value> {
+        if self.resume_schema["type"] == "boolean" {
+            return Some(value.into());
+        }
+        let flag = self.flag()?;
+        let mut required = self.resume_schema["required"].as_array().into_iter().flatten();
+        required.all(|name| name == flag).then(|| json!({ flag: value }))
+    }
+}
+
+/// What a person said to an [`Ask`](crate::Ask).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Answer {
+    /// They gave a value, which may well be a no.
+    #[non_exhaustive]
+    Submitted {
+        /// It fits the ask's schema, or is one of its declared noes.
+        value: Value,
+        /// Whether the ask calls it a yes or a no; `None` if it is neither.
+        approved: Option<bool>,
+        /// Why, if they said.
+        reason: Option<String>,
+    },
+    /// They withdrew the ask.
+    Cancelled {
+        /// Why, if they said.
+        reason: Option<String>,
+    },
+    /// They could not be asked.
+    Failed {
+        /// What went wrong.
+        message: String,
+    },
+}
+
+impl Answer {
+    /// Whether it is a yes.
+    pub fn is_approved(&self) -> bool {
+        matches!(self, Self::Submitted { approved: Some(true), .. })
+    }
+
+    /// The value, if one was submitted.
+    pub fn value(&self) -> Option<&Value> {
+        match self {
+            Self::Submitted { value, .. } => Some(value),
+            _ => None,
+        }
+    }
+}
