@@ -1,0 +1,133 @@
+//! Each thread's conversation, which is fit to send at every moment.
+//!
+//! A call is stored together with a stand-in for its result. So whatever ends a run (a stop, an
+//! error, a panic or a restart), there is nothing to repair.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::client::{self, Item, Said};
+use crate::agent::{Attachment, ThreadContext, UserMessage};
+use crate::base::error::{Code, Error};
+use crate::base::lock;
+use crate::trace::{RunKey, ThreadKey};
+
+#[derive(Clone, Default)]
+pub(super) struct Histories(Arc<Mutex<HashMap<ThreadKey, History>>>);
+
+#[derive(Clone, Default)]
+pub(super) struct History(Arc<Mutex<Conversation>>);
+
+#[derive(Default)]
+struct Conversation {
+    items: Vec<Item>,
+    /// Each of the person's messages, and its place among the items.
+    messages: Vec<(usize, UserMessage)>,
+    /// Messages that wait for the reply that is on its way.
+    steered: Vec<UserMessage>,
+    /// The newest run that will not call the model again.
+    closed: Option<RunKey>,
+}
+
+/// A run's hold on its thread's history. Once it is dropped, the run cannot be steered.
+pub(super) struct OpenRun {
+    pub(super) history: History,
+    run: RunKey,
+}
+
+/// Where a call's result belongs.
+#[derive(Clone, Copy)]
+pub(super) struct Slot(usize);
+
+impl Histories {
+    pub(super) fn of(&self, cx: &ThreadContext) -> History {
+        lock(&self.0).entry(cx.thread).or_default().clone()
+    }
+}
+
+impl History {
+    pub(super) fn open(self, run: RunKey, message: UserMessage) -> OpenRun {
+        lock(&self.0).push_message(message);
+        OpenRun { history: self, run }
+    }
+
+    pub(super) fn steer(&self, run: RunKey, message: UserMessage) -> Result<(), Error> {
+        let mut conversation = lock(&self.0);
+        if conversation.closed == Some(run) {
+            let error = Error::new(Code::ThreadBusy, "the run is ending, too late to be steered");
+            return Err(error.recover_by(&["send_with_queue"]));
+        }
+        conversation.steered.push(message);
+        Ok(())
+    }
+
+    pub(super) fn rewind(&self, message_id: &str) -> Result<(), Error> {
+        let Conversation { items, messages, .. } = &mut *lock(&self.0);
+        let unknown = || Error::invalid(format!("the agent never received message {message_id}"));
+        let nth = messages.iter().rposition(|(_, message)| message.id == message_id);
+        let nth = nth.ok_or_else(unknown)?;
+        items.truncate(messages[nth].0);
+        messages.truncate(nth);
+        Ok(())
+    }
+
+    pub(super) fn attachments(&self) -> Vec<Attachment> {
+        lock(&self.0).messages.iter().flat_map(|(_, message)| message.attachments.clone()).collect()
+    }
+}
+
+impl OpenRun {
+    /// Reads what the model is to be sent next.
+    pub(super) fn with_items<T>(&self, read: impl FnOnce(&[Item]) -> T) -> T {
+        let mut conversation = lock(&self.history.0);
+        conversation.admit_steered();
+        read(&conversation.items)
+    }
+
+    /// Adds a reply, and returns the slot of each of its calls.
+    pub(super) fn push_reply(&self, said: &Said) -> Vec<Slot> {
+        let items = &mut lock(&self.history.0).items;
+        items.extend(client::reply_items(said));
+        let first = items.len();
+        let interrupted = Err("the call was interrupted, and has no result".to_owned());
+        items.extend(said.calls.iter().map(|call| client::result_item(call, &interrupted)));
+        (first..items.len()).map(Slot).collect()
+    }
+
+    pub(super) fn fill(&self, slot: Slot, result: Item) {
+        lock(&self.history.0).items[slot.0] = result;
+    }
+
+    /// Stops taking steered messages, unless one is waiting. Returns whether it did.
+    pub(super) fn try_close(&self) -> bool {
+        let mut conversation = lock(&self.history.0);
+        let is_finished = conversation.steered.is_empty();
+        if is_finished {
+            conversation.closed = Some(self.run);
+        }
+        is_finished
+    }
+}
+
+impl Drop for OpenRun {
+    /// What was steered into a run that ended early reaches the model with the next run.
+    fn drop(&mut self) {
+        let mut conversation = lock(&self.history.0);
+        conversation.closed = Some(self.run);
+        conversation.admit_steered();
+    }
+}
+
+impl Conversation {
+    fn push_message(&mut self, message: UserMessage) {
+        let item = client::message_item(&message);
+        self.messages.push((self.items.len(), message));
+        self.items.push(item);
+    }
+
+    fn admit_steered(&mut self) {
+        for message in std::mem::take(&mut self.steered) {
+            self.push_message(message);
+        }
+    }
+}
