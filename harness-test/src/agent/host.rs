@@ -136,6 +136,11 @@ impl Reporter {
         self.host.report(self.run, call.into(), Err(error.to_string()));
     }
 
+    /// The call [succeeded](Self::succeeded) or [failed](Self::failed), as `result` says.
+    pub fn ended(&self, call: impl Into<CallRef>, result: Result<Value, impl ToString>) {
+        self.host.report(self.run, call.into(), result.map_err(|error| error.to_string()));
+    }
+
     /// A process of the app's died. This counts as a panic.
     pub fn crashed(&self, message: impl Into<String>) {
         self.host.crashed(self.run, message.into());
