@@ -2,9 +2,11 @@
 
 mod reply;
 mod request;
+pub(crate) mod rules;
 mod script;
 
 pub use reply::{Chunking, Completion, Fault, Reply, Usage};
+pub(crate) use reply::{Origin, Seal};
 pub use request::{Api, Message, Part, Request, Role, ToolSpec};
 pub use script::Model;
 pub(crate) use script::{Mismatch, Owner, Taken};

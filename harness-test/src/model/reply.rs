@@ -72,6 +72,24 @@ pub struct Completion {
     /// How it is streamed, where the script says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunking: Option<Chunking>,
+    /// What a real provider put on it, where one wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) origin: Option<Box<Origin>>,
+}
+
+/// A real provider's ids and signatures, which the app must get in order to send them back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) id: String,
+    /// One for each part.
+    pub(crate) seals: Vec<Seal>,
+}
+
+/// The id and the signature of one part. Either may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Seal {
+    pub(crate) id: String,
+    pub(crate) signature: String,
 }
 
 impl Completion {

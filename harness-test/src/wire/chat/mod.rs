@@ -1,0 +1,4 @@
+//! OpenAI Chat Completions.
+
+pub(super) mod reply;
+pub(super) mod request;

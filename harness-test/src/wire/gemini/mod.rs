@@ -1,0 +1,4 @@
+//! Gemini `generateContent`.
+
+pub(super) mod reply;
+pub(super) mod request;

@@ -1,0 +1,6 @@
+//! OpenAI Responses.
+
+mod ids;
+pub(super) mod reply;
+pub(super) mod request;
+pub(super) mod store;

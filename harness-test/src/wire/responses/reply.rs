@@ -1,0 +1,190 @@
+//! Writes a Responses reply: one output item for each part.
+
+use super::ids;
+use crate::model::{Api, Part};
+use crate::wire::failure::Failure;
+use crate::wire::out::{Nested, Out, Put, Raw};
+use crate::wire::outgoing::{End, Outgoing};
+
+const TEXT: &str = r#"{"type":"output_text","text":$,"annotations":[],"logprobs":[]}"#;
+const SUMMARY: &str = r#"{"type":"summary_text","text":$}"#;
+
+pub(in crate::wire) fn whole(out: &mut Out, reply: &Outgoing) {
+    response(reply, status(reply)).put(out);
+}
+
+pub(in crate::wire) fn stream(out: &mut Out, reply: &Outgoing) {
+    let mut started = Out::new();
+    response(reply, "in_progress").put(&mut started);
+    let mut events = Events { out, sent: 0 };
+    events.send("response.created", r#""response":$"#, &[&started]);
+    events.send("response.in_progress", r#""response":$"#, &[&started]);
+    for index in 0..reply.parts.len() {
+        if reply.is_awkward() {
+            events.out.piece(": keep-alive\n\n", &[]);
+        }
+        stream_item(&mut events, reply, index);
+    }
+    let name = match reply.end {
+        End::Dropped => return,
+        End::Finished => "response.completed",
+        End::Truncated => "response.incomplete",
+        End::Failed => {
+            // The spec has these fields at the top. The service nests them, and the SDKs look there.
+            let message = Failure::in_mid_stream(Api::Responses).message;
+            let error = Nested(r#""code":"server_error","message":$,"param":null"#, &[&message]);
+            events.send("error", r#"$,"error":{"type":"server_error",$}"#, &[&error, &error]);
+            "response.failed"
+        }
+    };
+    events.send(name, r#""response":$"#, &[&response(reply, status(reply))]);
+}
+
+struct Events<'a> {
+    out: &'a mut Out,
+    sent: usize,
+}
+
+impl Events<'_> {
+    fn send(&mut self, name: &str, fields: &str, values: &[&dyn Put]) {
+        self.out.event(name, r#","sequence_number":$,$"#, &[&self.sent, &Nested(fields, values)]);
+        self.sent += 1;
+    }
+}
+
+fn stream_item(events: &mut Events<'_>, reply: &Outgoing, index: usize) {
+    let (part, id) = (&reply.parts[index], ids::of_item(reply, index));
+    // The events for an item's text, and for the part that holds the text if there is one.
+    let ([delta, done], done_fields, holder, inner) = match part {
+        Part::Call { .. } => (
+            ["response.function_call_arguments.delta", "response.function_call_arguments.done"],
+            r#"$,"arguments":$"#,
+            None,
+            String::new(),
+        ),
+        Part::Reasoning { .. } => (
+            ["response.reasoning_summary_text.delta", "response.reasoning_summary_text.done"],
+            r#"$,"text":$"#,
+            Some((
+                "response.reasoning_summary_part.added",
+                "response.reasoning_summary_part.done",
+                SUMMARY,
+            )),
+            r#","summary_index":0"#.to_owned(),
+        ),
+        _ => (
+            ["response.output_text.delta", "response.output_text.done"],
+            r#"$,"text":$"#,
+            Some(("response.content_part.added", "response.content_part.done", TEXT)),
+            r#","content_index":0"#.to_owned(),
+        ),
+    };
+    let mut place = Out::new();
+    place.fill(r#""item_id":$,"output_index":$$"#, &[&id, &index, &Raw(&inner)]);
+    let logprobs = Raw(if matches!(part, Part::Text { .. }) { r#","logprobs":[]"# } else { "" });
+    let in_list = r#""output_index":$,"item":$"#;
+
+    events.send("response.output_item.added", in_list, &[&index, &item(reply, index, &id, false)]);
+    let holder = holder.filter(|(.., shape)| *shape == TEXT || !part.words().is_empty());
+    if let Some((added, _, shape)) = holder {
+        events.send(added, r#"$,"part":$"#, &[&place, &Nested(shape, &[&""])]);
+    }
+    let has_text = holder.is_some() || matches!(part, Part::Call { .. });
+    for text in reply.deltas(part.words()).filter(|_| has_text) {
+        events.send(delta, r#"$,"delta":$$"#, &[&place, &text, &logprobs]);
+    }
+    if reply.is_partial(index) && reply.breaks_off() {
+        return;
+    }
+    if has_text {
+        let name = |out: &mut Out| match part {
+            Part::Call { tool, .. } => out.fill(r#","name":$"#, &[tool]),
+            _ => logprobs.put(out),
+        };
+        events.send(done, "$$", &[&Nested(done_fields, &[&place, &part.words()]), &name]);
+    }
+    if let Some((_, done, shape)) = holder {
+        events.send(done, r#"$,"part":$"#, &[&place, &Nested(shape, &[&part.words()])]);
+    }
+    events.send("response.output_item.done", in_list, &[&index, &item(reply, index, &id, true)]);
+}
+
+/// An output item, as it starts or when it is `done`.
+fn item(reply: &Outgoing, index: usize, id: &str, done: bool) -> impl Put {
+    move |out: &mut Out| {
+        let part = &reply.parts[index];
+        let (status, text) = match done {
+            false => ("in_progress", ""),
+            true if reply.is_partial(index) => ("incomplete", part.words()),
+            true => ("completed", part.words()),
+        };
+        let shown = |shape, show: bool| {
+            move |out: &mut Out| {
+                if show {
+                    out.fill(shape, &[&text]);
+                }
+            }
+        };
+        match part {
+            Part::Call { id: call, tool, .. } => out.fill(
+                r#"{"id":$,"type":"function_call","status":$,"call_id":$,"name":$,"arguments":$}"#,
+                &[&id, &status, call, tool, &text],
+            ),
+            Part::Reasoning { .. } => {
+                let signature = reply.signature(index, id);
+                let encrypted = Some(&*signature).filter(|signature| !signature.is_empty());
+                out.fill(
+                    r#"{"id":$,"type":"reasoning","summary":[$],"encrypted_content":$}"#,
+                    &[&id, &shown(SUMMARY, !text.is_empty()), &encrypted],
+                );
+            }
+            _ => out.fill(
+                r#"{"id":$,"type":"message","status":$,"role":"assistant","content":[$]}"#,
+                &[&id, &status, &shown(TEXT, done)],
+            ),
+        }
+    }
+}
+
+fn status(reply: &Outgoing) -> &'static str {
+    match reply.end {
+        End::Finished | End::Dropped => "completed",
+        End::Truncated => "incomplete",
+        End::Failed => "failed",
+    }
+}
+
+fn response(reply: &Outgoing, status: &'static str) -> impl Put {
+    move |out: &mut Out| {
+        out.fill(
+            concat!(
+                r#"{"id":$,"object":"response","created_at":1767225600,"status":$,"model":$,"#,
+                r#""parallel_tool_calls":true,"tool_choice":"auto","tools":[],"error":"#,
+            ),
+            &[&reply.id("resp_"), &status, &reply.model],
+        );
+        match status {
+            "failed" => out.fill(
+                r#"{"code":"server_error","message":$},"incomplete_details":null"#,
+                &[&Failure::in_mid_stream(Api::Responses).message],
+            ),
+            "incomplete" => out.raw(r#"null,"incomplete_details":{"reason":"max_output_tokens"}"#),
+            _ => out.raw(r#"null,"incomplete_details":null"#),
+        }
+        if let "in_progress" | "failed" = status {
+            return out.raw(r#","output":[],"usage":null}"#);
+        }
+        out.raw(r#","output":["#);
+        out.join(0..reply.parts.len(), |out, index| {
+            item(reply, index, &ids::of_item(reply, index), true).put(out);
+        });
+        out.fill(
+            concat!(
+                r#"],"usage":{"input_tokens":$,"output_tokens":$,"total_tokens":$,"#,
+                r#""input_tokens_details":{"cached_tokens":0,"cache_write_tokens":0},"#,
+                r#""output_tokens_details":{"reasoning_tokens":0}}}"#,
+            ),
+            &[&reply.usage.input, &reply.usage.output, &reply.total_tokens()],
+        );
+    }
+}

@@ -1,0 +1,85 @@
+//! Earlier exchanges, for `previous_response_id`, `conversation` and `item_reference`.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use crate::base::lock;
+use crate::model::Part;
+
+/// Past this many bytes the oldest exchanges are forgotten, and count as history that began
+/// elsewhere.
+const BUDGET: usize = 64 << 20;
+
+/// One request and its reply. It holds only what that request added, so a chain is linear in size.
+pub(in crate::wire) struct Exchange {
+    pub(in crate::wire) id: String,
+    /// The id of the exchange that it continues.
+    pub(in crate::wire) previous: Option<String>,
+    pub(in crate::wire) conversation: Option<String>,
+    /// The body as it came. Few are ever continued, so it is decoded only then.
+    pub(in crate::wire) request: Box<str>,
+    pub(in crate::wire) reply: Vec<Part>,
+}
+
+impl Exchange {
+    fn size(&self) -> usize {
+        const OVERHEAD: usize = 256;
+        let reply: usize = self.reply.iter().map(|part| part.words().len() + OVERHEAD).sum();
+        self.request.len() + reply + OVERHEAD
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.id].into_iter().chain(&self.conversation)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::wire) struct Store(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    oldest_first: VecDeque<Arc<Exchange>>,
+    /// By response id, and each conversation's newest by its id. Most clients never look one up,
+    /// so it is filled on demand.
+    index: HashMap<String, Arc<Exchange>>,
+    indexed: usize,
+    size: usize,
+}
+
+impl Store {
+    pub(in crate::wire) fn keep(&self, exchange: Exchange) {
+        let kept = &mut *lock(&self.0);
+        kept.size += exchange.size();
+        kept.oldest_first.push_back(Arc::new(exchange));
+        while kept.size > BUDGET
+            && let Some(oldest) = kept.oldest_first.pop_front()
+        {
+            kept.size -= oldest.size();
+            kept.indexed = kept.indexed.saturating_sub(1);
+            for key in oldest.keys() {
+                if kept.index.get(key).is_some_and(|found| Arc::ptr_eq(found, &oldest)) {
+                    kept.index.remove(key);
+                }
+            }
+        }
+    }
+
+    pub(in crate::wire) fn get(&self, id: &str) -> Option<Arc<Exchange>> {
+        let kept = &mut *lock(&self.0);
+        for exchange in kept.oldest_first.range(kept.indexed..) {
+            kept.index.extend(exchange.keys().map(|key| (key.clone(), exchange.clone())));
+        }
+        kept.indexed = kept.oldest_first.len();
+        kept.index.get(id).cloned()
+    }
+
+    /// The exchanges that lead up to `id`, and that one, oldest first.
+    pub(in crate::wire) fn chain(&self, id: &str) -> Vec<Arc<Exchange>> {
+        let earlier = |exchange: &Arc<Exchange>| self.get(exchange.previous.as_ref()?);
+        // A client can name an id before we issue it, and so tie a loop.
+        let most = lock(&self.0).oldest_first.len();
+        let mut chain: Vec<_> = std::iter::successors(self.get(id), earlier).take(most).collect();
+        chain.reverse();
+        chain
+    }
+}
