@@ -284,3 +284,6 @@ fn error(api: Api, failure: &Failure) -> Response<Body> {
     failure.body(api).put(&mut out);
     response(failure.status, JSON, out.whole())
 }
+
+#[cfg(test)]
+mod tests;
