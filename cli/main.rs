@@ -1,3 +1,49 @@
 //! The `cargo harness` command.
 
-fn main() {}
+mod project;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use harness_test::__cli::serve_if_worker;
+use harness_test::{App, Error};
+
+use crate::project::Project;
+
+/// Reproduce an agent's bug on the command line, and promote it into a cargo test.
+#[derive(Parser)]
+#[command(name = "cargo-harness", bin_name = "cargo harness", version)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Run scenarios, and check their snapshots
+    Test {
+        /// Scenario files or folders [default: all]
+        paths: Vec<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    // With no Cargo project, this program is the worker, and harness.toml is the whole app.
+    serve_if_worker(|_| App::new());
+    // cargo passes a subcommand its own name first.
+    let args = std::env::args_os().enumerate().filter(|(at, arg)| *at != 1 || arg != "harness");
+    run(Cli::parse_from(args.map(|(_, arg)| arg))).unwrap_or_else(|refusal| {
+        eprintln!("{refusal:#}");
+        refusal.code().exit_status().into()
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode, Error> {
+    match cli.verb {
+        Verb::Test { paths } => {
+            let args = paths.iter().map(|path| format!("--path={}", path.display()));
+            Ok(harness_test::__cli::test_scenarios(&Project::find()?.build()?, "scenarios", args))
+        }
+    }
+}

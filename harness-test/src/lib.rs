@@ -3,9 +3,14 @@
 mod agent;
 mod agents;
 mod base;
+mod command;
 mod model;
+mod runner;
+mod runtime;
+mod scenario;
 mod trace;
 mod wire;
+mod worker;
 
 pub use agent::{
     Agent, Answer, App, Approver, Ask, Attachment, CallRef, Delegated, Ending, Env, ModelHandle,
@@ -13,9 +18,19 @@ pub use agent::{
 };
 pub use agents::{Gate, Tool, ToolContext, ToolLoop};
 pub use base::error::{BoxError, Code, Error, Result};
-pub use harness_test_macros::tool;
+pub use base::json::Change;
+pub use harness_test_macros::{model, scenarios, test, tool};
 pub use model::{Api, Chunking, Message, Model, Part, Reply, Request, Role, ToolSpec};
-pub use trace::Identity;
+pub use runner::run_scenarios;
+pub use runtime::{
+    AgentManifest, Builder, Call, Client, Pending, PendingFilter, Run, TestRuntime, Thread,
+    create_test_runtime,
+};
+pub use trace::{
+    Asking, Entry, FileInfo, Identity, Item, Outcome, PendingAction, Queued, ThreadStatus,
+    ThreadSummary, ToolCall, ToolError, ToolFailure, ToolState, Transcript, Trouble, TroubleKind,
+    Troubles, Turn,
+};
 pub use wire::Body;
 
 /// What most tests and most glue need.
@@ -23,8 +38,9 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::{
-        Agent, Answer, App, Ask, CallRef, Ending, Env, Model, Profile, Reply, Result, RunContext,
-        ToolContext, ToolLoop, UserMessage, tool,
+        Agent, Answer, App, Ask, CallRef, Ending, Env, Model, Outcome, Profile, Reply, Result,
+        RunContext, TestRuntime, ToolContext, ToolLoop, ToolState, TroubleKind, UserMessage,
+        create_test_runtime, model, tool,
     };
 }
 
@@ -34,4 +50,24 @@ pub mod __tool {
     pub use {schemars, serde};
 
     pub use crate::agents::tool_loop::tool::{Infallible, Returned};
+}
+
+/// What the code that `#[test]` and `scenarios!` write needs.
+#[doc(hidden)]
+pub mod __runner {
+    pub use crate::runner::{TestResult, isolated_test, scenarios_main, test};
+}
+
+/// What `cargo-harness` is built on. It changes with any release.
+#[doc(hidden)]
+pub mod __cli {
+    pub use crate::base::diagnostic::Diagnostic;
+    pub use crate::base::text::printable;
+    pub use crate::command::{
+        Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
+    };
+    pub use crate::model::{Completion, Fault, Usage};
+    pub use crate::runner::test_scenarios;
+    pub use crate::scenario::{Scenario, Step, join};
+    pub use crate::worker::{Author, Executed, Launcher, Log, OnEvent, Session, serve_if_worker};
 }

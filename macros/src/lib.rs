@@ -1,5 +1,7 @@
 //! The macros of harness-test, which re-exports them.
 
+mod model;
+mod test;
 mod tool;
 
 use proc_macro::TokenStream;
@@ -21,4 +23,32 @@ use proc_macro::TokenStream;
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     tool::expand(options.into(), item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Builds a `Model` from replies, each ended by `;`.
+///
+/// A reply is a chain of `Reply`'s methods, and the input of a `call` may be written as JSON:
+/// `text("One moment.").call("voidInvoice", { "invoiceId": id }).when("Void");`
+#[proc_macro]
+pub fn model(input: TokenStream) -> TokenStream {
+    model::expand(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a test of an `async fn`.
+///
+/// It differs from `#[tokio::test]` in two ways. An error that the test returns is not hidden by
+/// the checks at its end. And with `#[harness_test::test(isolated)]`, it runs as a scenario does: in
+/// a process of its own, in a scratch folder, with the providers' variables pointing at the mock.
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
+    test::test(options.into(), item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Writes the `main` of a `harness = false` test target, in which each scenario file is one test.
+///
+/// `scenarios!(app)` looks in `scenarios/`, and `scenarios!(app, "other")` in another folder of the
+/// package.
+#[proc_macro]
+pub fn scenarios(input: TokenStream) -> TokenStream {
+    test::scenarios(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -10,10 +10,8 @@ mod host;
 mod message;
 mod own_thread;
 mod produces;
+pub(crate) mod provider_env;
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::app::App;
@@ -31,6 +29,7 @@ pub use self::own_thread::on_own_thread;
 pub use self::produces::Produces;
 use crate::base::error::{Error, Result};
 use crate::model::ToolSpec;
+pub use crate::trace::Profile;
 
 /// An app's agent, as the harness drives it.
 ///
@@ -155,29 +154,4 @@ pub enum Ending {
     Cancelled,
     /// The app would not take the message or the answer, for this reason, and did nothing.
     Refused(String),
-}
-
-/// Facts about an agent that decide how it is waited for, and what an audit may expect of it.
-///
-/// ```
-/// # use harness_test::Profile;
-/// let profile = Profile { durable: true, ..Profile::default() };
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Profile {
-    /// Its asks survive a restart.
-    pub durable: bool,
-    /// It tells the [`Reporter`] how each tool call ends.
-    pub reports_calls: bool,
-    /// It runs the calls of one reply side by side, and reports each as it ends. The run is then
-    /// blocked when every call has ended or asked, and not at its first ask.
-    pub asks_at_once: bool,
-    /// Answers are held until the last is given, then go to [`Agent::resume_together`].
-    pub answers_together: bool,
-    /// Its history is kept by the harness's own tool loop, so an audit has nothing to say of it.
-    pub borrowed_history: bool,
-    /// How long to wait for it, where the default is too short.
-    #[serde(skip)]
-    pub timeout: Option<Duration>,
 }

@@ -40,7 +40,7 @@ impl Place {
 
 /// A failure, ready to print.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Diagnostic {
+pub struct Diagnostic {
     pub(crate) title: String,
     pub(crate) place: Option<Place>,
     /// Written beside the caret.

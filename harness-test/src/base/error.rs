@@ -192,6 +192,17 @@ impl Error {
         self
     }
 
+    /// The refusal as a command prints it, and as `expect` sees it.
+    pub fn to_json(&self) -> Value {
+        let mut json = super::json::to_value(self);
+        if let (Code::OutcomeUnknown, Some(Value::String(verb))) =
+            (self.code(), self.details().get("verb"))
+        {
+            json["code"] = format!("{verb}_outcome_unknown").into();
+        }
+        json
+    }
+
     pub(crate) fn diagnostic(&self) -> Diagnostic {
         Diagnostic {
             title: self.0.message.clone(),

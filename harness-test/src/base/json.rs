@@ -57,11 +57,18 @@ pub(crate) fn brief(value: &Value) -> String {
     shorten(&inline(value), 200).into_owned()
 }
 
-/// Indented, with sorted keys, for a diff by lines.
+/// Indented, with sorted keys.
 pub(crate) fn pretty(value: &Value) -> String {
     let mut value = value.clone();
     value.sort_all_objects();
     format!("{value:#}")
+}
+
+/// A diff by lines, for a failure's notes.
+pub(crate) fn side_by_side(expected: &Value, actual: &Value) -> String {
+    let (expected, actual) = (pretty(expected), pretty(actual));
+    let diff = similar_asserts::SimpleDiff::from_str(&expected, &actual, "expected", "actual");
+    anstream::adapter::strip_str(&diff.to_string()).to_string()
 }
 
 /// The JSON Pointer of `key` under `parent`.
@@ -72,6 +79,18 @@ pub(crate) fn child_pointer(parent: &str, key: &str) -> String {
 /// Whether `pointer` is `ancestor` or lies under it.
 pub(crate) fn is_within(pointer: &str, ancestor: &str) -> bool {
     pointer.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Visits each value that `pointer` leads to, where `*` stands for any key or index.
+pub(crate) fn visit_at(value: &mut Value, pointer: &str, visit: &mut impl FnMut(&mut Value)) {
+    let Some(keys) = pointer.strip_prefix('/') else { return visit(value) };
+    let (first, rest) = pointer.split_at(keys.find('/').map_or(pointer.len(), |end| end + 1));
+    let children: Vec<_> = match (first, value) {
+        ("/*", Value::Array(items)) => items.iter_mut().collect(),
+        ("/*", Value::Object(fields)) => fields.values_mut().collect(),
+        (_, value) => value.pointer_mut(first).into_iter().collect(),
+    };
+    children.into_iter().for_each(|child| visit_at(child, rest, visit));
 }
 
 /// Reads a field whose `null` is a value, not an absence.

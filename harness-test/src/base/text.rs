@@ -1,6 +1,10 @@
 //! Small pieces of wording that messages share.
 
 use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+
+use super::error::Error;
 
 /// Cuts `text` to `limit` characters, and marks the cut.
 pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
@@ -48,4 +52,26 @@ pub(crate) fn count(n: usize, one: &str, many: &str) -> String {
 /// The SHA-256 of `bytes`, in hex.
 pub(crate) fn sha256(bytes: &[u8]) -> String {
     hmac_sha256::Hash::hash(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The largest file of a user's that is read as text.
+const LARGEST_FILE: u64 = 32 << 20;
+
+/// A user's text file, the same whether or not it was saved with a BOM or CRLF.
+pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
+    let cannot = |why: &dyn std::fmt::Display| {
+        Error::invalid(format!("cannot read {}: {why}", path.display()))
+    };
+    let mut bytes = Vec::new();
+    (std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)))
+    .map_err(|error| cannot(&error))?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(cannot(&"it is over the limit of 32 MB"));
+    }
+    // UTF-16 without a BOM is valid UTF-8, but for its NULs.
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text
+        .ok_or_else(|| cannot(&"it is not UTF-8 text").help("save it with the encoding UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -9,7 +9,7 @@ pub use reply::{Chunking, Completion, Fault, Reply, Usage};
 pub(crate) use reply::{Origin, Seal};
 pub use request::{Api, Message, Part, Request, Role, ToolSpec};
 pub use script::Model;
-pub(crate) use script::{Mismatch, Owner, Taken};
+pub(crate) use script::Taken;
 
 /// A request that the provider would refuse.
 #[derive(Clone, Debug, PartialEq)]

@@ -46,6 +46,7 @@ pub(crate) struct Taken {
     pub(crate) completion: Completion,
     delay: Option<Duration>,
     release: Option<oneshot::Receiver<()>>,
+    is_refusal: bool,
 }
 
 /// A request that the script cannot answer.
@@ -117,7 +118,7 @@ impl Model {
             script.held.push_back(sender);
             receiver
         });
-        Ok(Taken { completion, delay: reply.delay, release })
+        Ok(Taken { completion, delay: reply.delay, release, is_refusal: false })
     }
 
     /// Drops the optional replies that `owner` did not need.
@@ -216,7 +217,16 @@ impl Script {
 impl Taken {
     /// A completion from outside the script, which waits for nothing.
     pub(crate) fn at_once(completion: Completion) -> Self {
-        Self { completion, delay: None, release: None }
+        Self { completion, delay: None, release: None, is_refusal: false }
+    }
+
+    /// The mock's own complaint, in place of a reply.
+    pub(crate) fn refusal(message: &str) -> Self {
+        Self { is_refusal: true, ..Self::at_once(Completion::refusal(message)) }
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.is_refusal
     }
 
     pub(crate) fn is_held(&self) -> bool {

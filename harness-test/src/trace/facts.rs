@@ -1,5 +1,7 @@
 //! The plain facts that events are made of.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -180,4 +182,30 @@ impl Answer {
             _ => None,
         }
     }
+}
+
+/// Facts about an agent that decide how it is waited for, and what an audit may expect of it.
+///
+/// ```
+/// # use harness_test::Profile;
+/// let profile = Profile { durable: true, ..Profile::default() };
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Profile {
+    /// Its asks survive a restart.
+    pub durable: bool,
+    /// It tells the [`Reporter`](crate::Reporter) how each tool call ends.
+    pub reports_calls: bool,
+    /// It runs the calls of one reply side by side, and reports each as it ends. The run is then
+    /// blocked when every call has ended or asked, and not at its first ask.
+    pub asks_at_once: bool,
+    /// Answers are held until the last is given, then go to
+    /// [`Agent::resume_together`](crate::Agent::resume_together).
+    pub answers_together: bool,
+    /// Its history is kept by the harness's own tool loop, so an audit has nothing to say of it.
+    pub borrowed_history: bool,
+    /// How long to wait for it, where the default is too short.
+    #[serde(skip)]
+    pub timeout: Option<Duration>,
 }

@@ -1,0 +1,144 @@
+//! Arguments that are JSON or name a file. They are read before any command runs.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::grammar::{Acting, Command};
+use crate::agent::Attachment;
+use crate::base::error::Error;
+use crate::base::text::read_text;
+
+/// A JSON argument, or `@FILE`. It stays text, so that a number reaches a tool as it was typed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Json(pub(crate) String);
+
+impl FromStr for Json {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl Json {
+    /// Its value, once it has been [loaded](Command::load).
+    pub(crate) fn value(&self) -> Value {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+/// Replaces `@FILE` by the file's text, and refuses what is not JSON.
+pub(crate) fn load_json(argument: &mut String, base: &Path) -> Result<(), Error> {
+    let given = argument.clone();
+    let file = given.strip_prefix('@');
+    if let Some(file) = file {
+        *argument = read_text(&base.join(file))
+            .map_err(|error| error.detail("given", &*given))?
+            .trim()
+            .to_owned();
+    }
+    let Err(problem) = serde_json::from_str::<Value>(argument) else { return Ok(()) };
+    let error =
+        Error::invalid(format!("{} is not JSON: {problem}", file.unwrap_or("this argument")))
+            .detail("given", &*given);
+    Err(if argument.contains(['“', '”', '‘', '’']) {
+        error.help("it has curly quotes, as a word processor makes them: use straight ones")
+    } else if file.is_none() && !argument.contains('"') {
+        error.help(r#"the shell may have taken its quotes: wrap it in single ones, as in '{"id": "a"}' or '"text"'"#)
+    } else {
+        error
+    })
+}
+
+/// `PATH[=TYPE]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attach {
+    pub path: PathBuf,
+    pub media_type: Option<String>,
+}
+
+impl FromStr for Attach {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        // A path may hold `=` too, but then no `type/subtype` follows it.
+        const TYPES: &[&str] =
+            &["application", "audio", "font", "image", "message", "model", "text", "video"];
+        let is_type =
+            |tail: &str| tail.split_once('/').is_some_and(|(top, _)| TYPES.contains(&top));
+        Ok(match text.match_indices('=').find(|(at, _)| is_type(&text[at + 1..])) {
+            Some((at, _)) => {
+                Self { path: text[..at].into(), media_type: Some(text[at + 1..].to_owned()) }
+            }
+            None => Self { path: text.into(), media_type: None },
+        })
+    }
+}
+
+impl Attach {
+    pub(super) fn read(&self) -> Result<Attachment, Error> {
+        Attachment::read(&self.path, self.media_type.as_deref())
+    }
+
+    fn load(&mut self, base: &Path) -> Result<(), Error> {
+        // The app may be the one to write a file in its scratch folder.
+        if self.path.starts_with("{dir}") {
+            return Ok(());
+        }
+        let given = self.path.to_string_lossy().into_owned();
+        self.path = base.join(&self.path);
+        self.read().map(drop).map_err(|error| error.detail("given", given))
+    }
+}
+
+impl Command {
+    /// Reads its `@FILE`s and checks its arguments, with paths relative to `base`. A refusal names
+    /// the word at fault in `details.given`.
+    pub fn load(&mut self, base: &Path) -> Result<(), Error> {
+        match self {
+            Self::Send(send) => send.attach.iter_mut().try_for_each(|file| file.load(base))?,
+            Self::Audit(audit) => audit.save = audit.save.take().map(|dir| base.join(dir)),
+            _ => {}
+        }
+        self.json_arguments().into_iter().try_for_each(|argument| load_json(argument, base))
+    }
+
+    fn json_arguments(&mut self) -> Vec<&mut String> {
+        fn with<'a>(
+            acting: &'a mut Acting,
+            others: impl IntoIterator<Item = &'a mut Json>,
+        ) -> Vec<&'a mut String> {
+            others.into_iter().chain(&mut acting.scope).map(|json| &mut json.0).collect()
+        }
+        match self {
+            Self::Model(line) => line.arguments_mut().collect(),
+            Self::Send(args) => with(&mut args.acting, &mut args.client_data),
+            Self::Respond(args) => with(&mut args.on.acting, &mut args.submit),
+            Self::Call(args) => with(
+                &mut args.acting,
+                args.resume.iter_mut().chain(&mut args.client_data).chain([&mut args.input]),
+            ),
+            Self::Invoke(args) => with(&mut args.on.acting, [&mut args.input]),
+            Self::Regenerate(args) => with(&mut args.on.acting, []),
+            Self::Run(args) => with(&mut args.on.acting, []),
+            Self::Thread(args) => with(&mut args.on.acting, []),
+            Self::Threads(args) => with(&mut args.acting, []),
+            Self::Audit(args) => {
+                let mut all =
+                    with(&mut args.acting, args.input.iter_mut().chain(&mut args.client_data));
+                all.extend(args.sibling.get_mut(1));
+                all
+            }
+            Self::Agents(_)
+            | Self::Personas { .. }
+            | Self::State
+            | Self::Requests { .. }
+            | Self::Logs(_)
+            | Self::Restart { .. } => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The `model` verb, which builds the same [`Reply`] as `model!` does.
+
+use std::time::Duration;
+
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Chunking, Completion, Fault, Part, Reply, Usage};
+
+/// One reply, or the release of one.
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
+#[command(group(
+    ArgGroup::new("content").required(true).multiple(true)
+        .args(["text", "reasoning", "call", "error", "cut", "stream_error", "release"])
+))]
+#[command(group(ArgGroup::new("fault")))]
+pub struct ModelLine {
+    #[command(flatten)]
+    parts: Parts,
+    /// The token counts to report
+    #[arg(long, value_name = "IN,OUT", value_parser = parse_usage)]
+    usage: Option<Usage>,
+    /// Allow a call to a tool that the request does not offer
+    #[arg(long)]
+    unlisted: bool,
+    /// How to divide the stream
+    #[arg(long)]
+    chunking: Option<Chunking>,
+    /// Fail with this HTTP status, in the provider's error shape
+    #[arg(long, value_name = "STATUS", group = "fault", value_parser = clap::value_parser!(u16).range(400..600),
+          conflicts_with_all = ["text", "reasoning", "call"])]
+    error: Option<u16>,
+    /// The error's retry-after header, in seconds or as a duration
+    #[arg(long, value_name = "SECONDS", requires = "error", value_parser = parse_seconds)]
+    retry_after: Option<u64>,
+    /// The error's body
+    #[arg(long, value_name = "TEXT", requires = "error", allow_hyphen_values = true)]
+    body: Option<String>,
+    /// Drop the connection in mid-reply
+    #[arg(long, group = "fault")]
+    cut: bool,
+    /// Send the provider's error event in mid-stream
+    #[arg(long, group = "fault")]
+    stream_error: bool,
+    /// End at the token limit, in the middle of the last part
+    #[arg(long, group = "fault")]
+    truncate: bool,
+    /// Wait this long before answering, such as 200ms
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delay: Option<Duration>,
+    /// Wait for `model --release` before answering
+    #[arg(long)]
+    hold: bool,
+    /// Let go of the reply that has been held longest
+    #[arg(long, conflicts_with_all = ["text", "reasoning", "call", "fault", "hold", "when", "repeat", "optional"])]
+    release: bool,
+    /// Only for a request whose system prompt or newest message holds this text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    when: Option<String>,
+    /// Never used up, and may go unused
+    #[arg(long)]
+    repeat: bool,
+    /// Belongs to the run that took the reply before it, and is dropped when that run ends
+    #[arg(long)]
+    optional: bool,
+}
+
+impl ModelLine {
+    /// The reply to queue; `None` for `--release`.
+    pub fn reply(&self) -> Option<Reply> {
+        let status = |status| Fault::Status {
+            status,
+            message: None,
+            body: self.body.clone(),
+            retry_after: self.retry_after,
+        };
+        let flags = [
+            (self.cut, Fault::Cut),
+            (self.stream_error, Fault::StreamError),
+            (self.truncate, Fault::Truncated),
+        ];
+        let fault = self
+            .error
+            .map(status)
+            .or(flags.into_iter().find_map(|(is_set, fault)| is_set.then_some(fault)));
+        let mut reply = Reply::new();
+        reply.content = Completion {
+            parts: self.parts.0.clone(),
+            usage: self.usage,
+            fault,
+            chunking: self.chunking,
+            ..Completion::default()
+        };
+        (reply.delay, reply.hold, reply.when) = (self.delay, self.hold, self.when.clone());
+        (reply.repeat, reply.optional, reply.unlisted) =
+            (self.repeat, self.optional, self.unlisted);
+        (!self.release).then_some(reply)
+    }
+
+    pub(super) fn arguments_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.parts.0.iter_mut().filter_map(|part| match part {
+            Part::Call { arguments, .. } => Some(arguments),
+            _ => None,
+        })
+    }
+}
+
+fn parse_usage(text: &str) -> Result<Usage, &'static str> {
+    let counts = text
+        .split_once(',')
+        .and_then(|(input, output)| input.trim().parse().ok().zip(output.trim().parse().ok()));
+    counts
+        .map(|(input, output)| Usage { input, output })
+        .ok_or("give two token counts, as in 120,30")
+}
+
+fn parse_seconds(text: &str) -> Result<u64, humantime::DurationError> {
+    text.parse().or_else(|_| {
+        humantime::parse_duration(text).map(|duration| duration.as_secs_f64().ceil() as u64)
+    })
+}
+
+/// `--text`, `--reasoning` and `--call` in the order that they were typed, which a derive loses.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Parts(Vec<Part>);
+
+impl Args for Parts {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let part = |name: &'static str, help| {
+            Arg::new(name).long(name).action(ArgAction::Append).allow_hyphen_values(true).help(help)
+        };
+        command
+            .arg(part("text", "Say this").value_name("TEXT"))
+            .arg(part("reasoning", "Reason aloud").value_name("TEXT"))
+            .arg(
+                part("call", "Call a tool with this input")
+                    .num_args(2)
+                    .value_names(["TOOL", "JSON"]),
+            )
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Parts {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let values = |name| {
+            let values = matches.get_many::<String>(name).into_iter().flatten().cloned();
+            matches.indices_of(name).into_iter().flatten().zip(values)
+        };
+        let mut parts: Vec<_> =
+            values("text").map(|(at, text)| (at, Part::Text { text })).collect();
+        parts.extend(values("reasoning").map(|(at, text)| (at, Part::Reasoning { text })));
+        let calls = values("call").step_by(2).zip(values("call").skip(1).step_by(2));
+        parts.extend(calls.map(|((at, tool), (_, arguments))| {
+            (at, Part::Call { id: String::new(), tool, arguments })
+        }));
+        parts.sort_by_key(|(at, _)| *at);
+        Ok(Self(parts.into_iter().map(|(_, part)| part).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}

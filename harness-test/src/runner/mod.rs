@@ -1,0 +1,9 @@
+//! The entry points that a user's test binary calls, and the dispatch to the rest.
+
+mod find;
+mod play;
+mod scenarios;
+mod test;
+
+pub use scenarios::{run_scenarios, scenarios_main, test_scenarios};
+pub use test::{TestResult, isolated_test, test};

@@ -1,0 +1,188 @@
+//! Plays one scenario in a worker, and judges it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::error::Error;
+use crate::command::{Command, leftover_resume};
+use crate::scenario::{Scenario, Snapshot, Statement, Step};
+use crate::trace::{Trouble, Turn};
+use crate::worker::{Executed, Launcher, Log, Session};
+
+/// Plays the scenario at `path`, and checks its snapshot.
+pub(super) fn test_file(path: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
+    let scenario = Scenario::read(path, &launcher.root)?;
+    if scenario.commands().next().is_none() {
+        let name = path.strip_prefix(&launcher.root).unwrap_or(path).display();
+        return Err(Diagnostic::new(format!("{name} has no commands"))
+            .help("add one, such as `send AGENT TEXT`"));
+    }
+    let cannot = |error| Diagnostic::new(format!("cannot start the scenario: {error}"));
+    let executor =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+    let session = Session::new(
+        launcher.clone(),
+        1,
+        Arc::new(Log::temporary().map_err(cannot)?),
+        Arc::new(|_| ()),
+    );
+    let rendered = executor.block_on(async {
+        let mut player = Player {
+            session: &session,
+            snapshot: Snapshot::new(&scenario),
+            replies: Vec::new(),
+            alarms: Vec::new(),
+        };
+        player.snapshot.hide_path(&launcher.root, "{root}");
+        let played = player.play(&scenario.steps).await;
+        let needs_state = played.is_ok() && player.snapshot.needs_starting_state();
+        let starting_state = if needs_state { session.starting_state().await } else { Value::Null };
+        session.end().await;
+        played.map(|()| player.snapshot.render(&starting_state))
+    })?;
+    rendered.check(path, &launcher.root)
+}
+
+struct Player<'a> {
+    session: &'a Session,
+    snapshot: Snapshot<'a>,
+    /// The `model` lines of this generation, to point at one that goes unused.
+    replies: Vec<&'a Step>,
+    /// Troubles that fail the scenario unless an `expect` names them.
+    alarms: Vec<Trouble>,
+}
+
+impl<'a> Player<'a> {
+    async fn play(&mut self, steps: &'a [Step]) -> Result<(), Diagnostic> {
+        for (at, step) in steps.iter().enumerate() {
+            match &step.statement {
+                Statement::Command(command) => {
+                    self.command(step, command, &steps[at + 1..]).await?
+                }
+                Statement::Expect(expect) => {
+                    let Some((of, result)) = self.snapshot.last() else { continue };
+                    let [dir, _] = self.session.folders().unwrap_or_default();
+                    expect
+                        .check(result, &dir.to_string_lossy())
+                        .map_err(|error| step.blame(&error).notes(story(of, result)))?;
+                }
+                Statement::Mask(_) | Statement::Include { .. } => {}
+            }
+        }
+        match self.snapshot.last().map(|(step, _)| step).or(steps.last()) {
+            Some(last) => self.end_generation(last).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn command(
+        &mut self,
+        step: &'a Step,
+        command: &Command,
+        rest: &[Step],
+    ) -> Result<(), Diagnostic> {
+        if matches!(command, Command::Restart { keep_data: false }) {
+            self.end_generation(step).await?;
+        }
+        let Executed { result, alarms } = self.session.execute(command).await;
+        self.alarms.extend(alarms);
+        if let Command::Model(line) = command {
+            self.replies.extend(line.reply().map(|_| step));
+            return result.map(drop).map_err(|refusal| step.blame(&refusal));
+        }
+        if let Some([dir, home]) = self.session.folders() {
+            self.snapshot.hide_path(&dir, "{dir}");
+            self.snapshot.hide_path(&home, "{home}");
+        }
+        self.alarms.retain(|alarm| !is_expected(&alarm.kind.to_string(), rest));
+        // Whether a run in the background has met its trouble yet is chance, until it is waited for.
+        if has_waited(command, &result) {
+            self.sound_alarm(
+                step,
+                result.as_ref().map(|result| story(step, result)).unwrap_or_default(),
+            )?;
+        }
+        match &result {
+            Err(refusal)
+                if !is_expected(refusal.to_json()["code"].as_str().unwrap_or_default(), rest) =>
+            {
+                return Err(step.blame(refusal));
+            }
+            Ok(result) if matches!(command, Command::Call(_)) => {
+                leftover_resume(result)
+                    .map_or(Ok(()), |error| Err(step.blame(&error.detail("given", "--resume"))))?;
+            }
+            _ => {}
+        }
+        self.snapshot.add(step, result);
+        Ok(())
+    }
+
+    fn sound_alarm(&self, step: &Step, story: Vec<String>) -> Result<(), Diagnostic> {
+        let Some(alarm) = self.alarms.first() else { return Ok(()) };
+        let mut failure =
+            alarm.diagnostic().at(step.place(), format!("a `{}` trouble", alarm.kind));
+        // The rest of the story only repeats the trouble, in the words of the app's client.
+        failure.notes.splice(
+            ..0,
+            story.into_iter().take_while(|line| !line.starts_with(&alarm.kind.to_string())),
+        );
+        Err(failure.note(format!(
+            "if the scenario is about this, follow the command with `expect --contains {}`",
+            alarm.kind
+        )))
+    }
+
+    async fn end_generation(&mut self, last: &Step) -> Result<(), Diagnostic> {
+        let Executed { result, alarms } = self.session.check_script().await;
+        self.alarms.extend(alarms);
+        self.sound_alarm(last, Vec::new())?;
+        let replies = std::mem::take(&mut self.replies);
+        let Err(refusal) = result else { return Ok(()) };
+        match refusal.details().get("position").and_then(|at| replies.get(at.as_u64()? as usize)) {
+            Some(unused) => Err(unused.blame(&refusal)),
+            // The worker is dead, or its app is down. That is no news if the scenario expected it.
+            None if self
+                .snapshot
+                .last()
+                .is_some_and(|(_, result)| result["message"] == refusal.message()) =>
+            {
+                Ok(())
+            }
+            None => Err(last.blame(&refusal)),
+        }
+    }
+}
+
+/// Whether an `expect` names this code or kind before the next result comes.
+fn is_expected(code: &str, rest: &[Step]) -> bool {
+    let mut before_next = rest.iter().take_while(|step| {
+        step.command().is_none_or(|command| matches!(command, Command::Model(_)))
+    });
+    before_next
+        .any(|step| matches!(&step.statement, Statement::Expect(expect) if expect.names(code)))
+}
+
+fn has_waited(command: &Command, result: &Result<Value, Error>) -> bool {
+    match result {
+        Ok(turn) if command.is_turn() => {
+            turn["outcome"] != "running" && turn["outcome"] != "queued"
+        }
+        Ok(_) => false,
+        Err(_) => true,
+    }
+}
+
+/// What a step's result says happened, if it is a turn or a refusal.
+fn story(step: &Step, result: &Value) -> Vec<String> {
+    match serde_json::from_value::<Turn>(result.clone()) {
+        Ok(turn) => turn.story(),
+        Err(_) if result["code"].is_string() => {
+            vec![format!("`{}` was refused: {}", step.words[0].text, result["message"])]
+        }
+        Err(_) => Vec::new(),
+    }
+}

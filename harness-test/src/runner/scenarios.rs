@@ -1,0 +1,148 @@
+//! Makes each scenario file a test.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use libtest_mimic::{Arguments, Trial};
+
+use super::find::{path_of, scenarios_at, test_name};
+use super::play::test_file;
+use crate::agent::{App, Env, Produces};
+use crate::base::diagnostic::Diagnostic;
+use crate::runtime::isolation::project_root;
+use crate::worker::{Launcher, serve_if_worker};
+
+/// The `main` that [`scenarios!`](crate::scenarios) writes. `built_in` is the package's folder at
+/// compile time, and `folder` is relative to the package.
+pub fn scenarios_main<R: Produces<App, Shape>, Shape>(
+    app: impl Fn(Env) -> R + Send + Sync + 'static,
+    built_in: &str,
+    folder: &str,
+) -> ExitCode {
+    serve_if_worker(app);
+    // nextest sets this anew when it runs an archive from another folder.
+    let root =
+        std::env::var_os("CARGO_MANIFEST_DIR").map_or_else(|| built_in.into(), PathBuf::from);
+    test_scenarios(&Launcher::this_program(root), folder, std::env::args().skip(1))
+}
+
+/// Runs the scenarios in `folder` as a test harness would, given its arguments. Among those,
+/// each `--path PATH` names a file or a folder to run in place of all.
+pub fn test_scenarios(
+    launcher: &Launcher,
+    folder: &str,
+    args: impl IntoIterator<Item = String>,
+) -> ExitCode {
+    let (selection, folder) = (Selection::parse(args), launcher.root.join(folder));
+    let paths = match selection.files(&folder) {
+        Ok(paths) => paths,
+        Err(failure) => {
+            eprintln!("{failure}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let trial = |path: PathBuf| {
+        let (name, launcher) = (test_name(&path, &folder), launcher.clone());
+        selection.takes(&name).then(|| Trial::test(name, move || Ok(test_file(&path, &launcher)?)))
+    };
+    libtest_mimic::run(&selection.arguments, paths.into_iter().filter_map(trial).collect())
+        .exit_code()
+}
+
+/// Runs every scenario under `scenarios/` from an ordinary `#[test]`.
+///
+/// It is for a crate with no library, whose `app` no other target can reach. Elsewhere, prefer
+/// [`scenarios!`](crate::scenarios), which makes each file a test of its own.
+///
+/// # Panics
+///
+/// If a scenario fails, or there is none.
+pub fn run_scenarios<R: Produces<App, Shape>, Shape>(
+    app: impl Fn(Env) -> R + Send + Sync + 'static,
+) {
+    serve_if_worker(app);
+    let launcher =
+        Launcher::this_test(project_root()).unwrap_or_else(|error| error.diagnostic().raise());
+    let paths =
+        files_at(&launcher.root.join("scenarios")).unwrap_or_else(|failure| failure.raise());
+    let failures: Vec<_> =
+        paths.iter().filter_map(|path| test_file(path, &launcher).err()).collect();
+    failures.iter().for_each(|failure| eprintln!("{failure}\n"));
+    if !failures.is_empty() {
+        Diagnostic::new(format!("{} of {} scenarios failed", failures.len(), paths.len())).raise();
+    }
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    let none = |why: &dyn std::fmt::Display| {
+        Diagnostic::new(format!("there are no scenarios at {}: {why}", path.display()))
+            .help("start one with `cargo harness new NAME`")
+    };
+    let found = std::path::absolute(path)
+        .and_then(|path| scenarios_at(&path))
+        .map_err(|error| none(&error))?;
+    if found.is_empty() { Err(none(&"no file ends in .scenario")) } else { Ok(found) }
+}
+
+/// The standard harness's arguments, with what libtest-mimic lacks of them.
+struct Selection {
+    arguments: Arguments,
+    filters: Vec<String>,
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+struct Extras {
+    #[command(flatten)]
+    arguments: Arguments,
+    /// More filters: a test runs if it matches any
+    #[arg(value_name = "FILTERS")]
+    more_filters: Vec<String>,
+    /// Run this scenario file, or those in this folder
+    #[arg(long)]
+    path: Vec<PathBuf>,
+    #[arg(long = "no-capture", hide = true)]
+    _no_capture: bool,
+}
+
+impl Selection {
+    fn parse(args: impl IntoIterator<Item = String>) -> Self {
+        let Extras { mut arguments, more_filters: mut filters, path: paths, .. } =
+            Extras::parse_from(args);
+        arguments.test_threads = arguments
+            .test_threads
+            .or_else(|| std::env::var("RUST_TEST_THREADS").ok()?.parse().ok());
+        if !filters.is_empty() {
+            filters.extend(arguments.filter.take());
+        }
+        Self { arguments, filters, paths }
+    }
+
+    fn takes(&self, name: &str) -> bool {
+        let matches = |filter: &String| {
+            if self.arguments.exact { name == filter } else { name.contains(filter) }
+        };
+        self.filters.is_empty() || self.filters.iter().any(matches)
+    }
+
+    fn files(&self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        let exact = self
+            .arguments
+            .filter
+            .as_deref()
+            .filter(|_| self.arguments.exact && self.paths.is_empty());
+        if let Some(path) = exact.and_then(|name| path_of(name, folder)) {
+            return Ok(vec![path]);
+        }
+        if self.paths.is_empty() {
+            return files_at(folder);
+        }
+        let mut files =
+            self.paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+}

@@ -1,0 +1,103 @@
+//! What `#[harness_test::test]` expands to.
+
+use std::fmt::Debug;
+use std::io::{Read, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::base::diagnostic::Diagnostic;
+use crate::runtime::isolation::project_root;
+use crate::runtime::verdict;
+use crate::worker::{Launcher, become_isolated, end_descendants, is_worker};
+
+/// What a test may return.
+#[diagnostic::on_unimplemented(message = "a test returns `()` or `Result<(), E>`, not `{Self}`")]
+pub trait TestResult {
+    /// A pass.
+    fn passed() -> Self;
+    /// What went wrong, if anything did.
+    fn failure(&self) -> Option<&dyn Debug>;
+}
+
+impl TestResult for () {
+    fn passed() {}
+
+    fn failure(&self) -> Option<&dyn Debug> {
+        None
+    }
+}
+
+impl<E: Debug> TestResult for Result<(), E> {
+    fn passed() -> Self {
+        Ok(())
+    }
+
+    fn failure(&self) -> Option<&dyn Debug> {
+        self.as_ref().err().map(|error| error as _)
+    }
+}
+
+/// Runs a test's body in this process.
+pub fn test<T: TestResult>(body: impl Future<Output = T>) -> T {
+    let executor = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .expect("the process can poll");
+    let result = verdict::judged(|| executor.block_on(body), |result| result.failure().is_some());
+    // A blocking task that the app has leaked must not keep the test from ending.
+    executor.shutdown_background();
+    result
+}
+
+/// Runs a test's body in a worker's process: the test binary run again, for this test alone.
+pub fn isolated_test<T: TestResult>(body: impl Future<Output = T>) -> T {
+    if is_worker() {
+        run_here(body);
+    }
+    let launcher =
+        Launcher::this_test(project_root()).unwrap_or_else(|error| error.diagnostic().raise());
+    let run = || {
+        let mut output = tempfile::tempfile()?;
+        let mut launched = launcher.launch(output.try_clone()?, output.try_clone()?)?;
+        // The socket closes when the test ends, whatever it has left running.
+        std::io::copy(&mut launched.control, &mut std::io::sink())?;
+        let (status, mut bytes) = (launched.end(), Vec::new());
+        output.rewind()?;
+        output.read_to_end(&mut bytes)?;
+        std::io::Result::Ok((
+            status,
+            String::from_utf8_lossy(&bytes).replacen("\nrunning 1 test\n", "", 1),
+        ))
+    };
+    let (status, output) = run().unwrap_or_else(|error| {
+        Diagnostic::new(format!("cannot isolate the test: {error}")).raise()
+    });
+    print!("{output}");
+    if status.code() != Some(PASSED) {
+        println!("the test's process ended with {status}");
+        // The message is what `#[should_panic(expected = ..)]` looks through.
+        std::panic::resume_unwind(Box::new(output));
+    }
+    T::passed()
+}
+
+/// Not 0, so that an app which calls `process::exit(0)` does not pass its test.
+const PASSED: i32 = 86;
+
+fn run_here<T: TestResult>(body: impl Future<Output = T>) -> ! {
+    let mut parent = become_isolated();
+    let end = |status| -> ! {
+        end_descendants();
+        std::process::exit(status)
+    };
+    std::thread::spawn(move || {
+        std::io::copy(&mut parent, &mut std::io::sink()).ok();
+        end(1)
+    });
+    let result = catch_unwind(AssertUnwindSafe(|| test(body)));
+    let failure = result
+        .as_ref()
+        .ok()
+        .and_then(TestResult::failure)
+        .inspect(|error| eprintln!("Error: {error:?}"));
+    end(if result.is_ok() && failure.is_none() { PASSED } else { 101 })
+}

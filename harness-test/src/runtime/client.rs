@@ -1,0 +1,147 @@
+//! Someone acting on the app.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::call::Call;
+use super::runs::Origin;
+use super::shared::Shared;
+use super::thread::Thread;
+use crate::base::error::{Code, Error};
+use crate::base::json::inline;
+use crate::base::text::list;
+use crate::trace::{Identity, ThreadKey, ThreadRecord, Trace};
+
+/// One identity's way into the app. It sees only the threads of its own scope.
+#[derive(Clone)]
+pub struct Client {
+    pub(super) shared: Arc<Shared>,
+    pub(super) identity: Arc<Identity>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Client {
+    pub(super) fn new(shared: Arc<Shared>, identity: Arc<Identity>) -> Self {
+        Self { timeout: shared.chosen_timeout, shared, identity }
+    }
+
+    /// Who is acting.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Gives the waits on its threads and runs another deadline.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Opens a thread under the next free id.
+    #[track_caller]
+    pub fn new_thread(&self, agent: &str) -> Result<Thread, Error> {
+        self.shared.blame(self.open(agent, Origin::Person(None)))
+    }
+
+    /// Opens a thread under an id that this scope has not used.
+    #[track_caller]
+    pub fn new_thread_with_id(&self, agent: &str, id: &str) -> Result<Thread, Error> {
+        self.shared.blame(self.open(agent, Origin::Person(Some(id))))
+    }
+
+    /// A thread that exists. `last` is the newest that a person opened.
+    #[track_caller]
+    pub fn thread(&self, agent: &str, id: &str) -> Result<Thread, Error> {
+        self.shared.blame(self.find(agent, id))
+    }
+
+    /// The agent's threads in this scope, oldest first.
+    #[track_caller]
+    pub fn threads(&self, agent: &str) -> Result<Vec<Thread>, Error> {
+        self.shared.blame(self.list(agent, false))
+    }
+
+    /// [`threads`](Self::threads), with the hidden ones on which subagents work.
+    #[track_caller]
+    pub fn threads_with_hidden(&self, agent: &str) -> Result<Vec<Thread>, Error> {
+        self.shared.blame(self.list(agent, true))
+    }
+
+    /// Has the model call exactly this tool, through the app's own gate. It uses no scripted reply.
+    #[track_caller]
+    pub fn call(&self, agent: &str, tool: &str, input: Value) -> Call {
+        Call::new(self.clone(), agent, tool, input.to_string())
+    }
+
+    pub(super) fn open(&self, agent: &str, origin: Origin<'_>) -> Result<Thread, Error> {
+        let key = self.shared.lock().open_thread(agent, self.identity.clone(), origin)?;
+        Ok(Thread { client: self.clone(), key })
+    }
+
+    fn list(&self, agent: &str, with_hidden: bool) -> Result<Vec<Thread>, Error> {
+        let state = self.shared.lock();
+        state.app()?.find_agent(agent)?;
+        let keys = self.keys(&state.trace, agent, with_hidden);
+        Ok(keys.map(|key| Thread { client: self.clone(), key }).collect())
+    }
+
+    fn keys(
+        &self,
+        trace: &Trace,
+        agent: &str,
+        with_hidden: bool,
+    ) -> impl DoubleEndedIterator<Item = ThreadKey> {
+        (0..trace.threads.len()).map(ThreadKey).filter(move |&key| {
+            let thread = &trace[key];
+            let is_listed =
+                !thread.direct && !thread.discarded && (with_hidden || thread.parent.is_none());
+            is_listed && thread.agent == agent && thread.identity.scope == self.identity.scope
+        })
+    }
+
+    fn find(&self, agent: &str, id: &str) -> Result<Thread, Error> {
+        let state = self.shared.lock();
+        let trace = &state.trace;
+        state.app()?.find_agent(agent)?;
+        let found = match id {
+            "last" => self
+                .keys(trace, agent, false)
+                .next_back()
+                .or(self.keys(trace, agent, true).next_back()),
+            id => trace.find_thread(agent, &self.identity.scope, id),
+        };
+        if let Some(key) = found {
+            return Ok(Thread { client: self.clone(), key });
+        }
+        let scope = inline(&self.identity.scope);
+        let newest = self.keys(trace, agent, true).rev().take(8).map(|key| &trace[key].id);
+        let error = Error::new(
+            Code::UnknownThread,
+            format!("`{agent}` has no thread `{id}` in the scope {scope}"),
+        )
+        .detail("given", id)
+        .note(format!("its newest threads there: {}", list(newest)));
+        let is_meant = |other: &&ThreadRecord| {
+            !other.discarded
+                && !other.direct
+                && (other.id == id || (id == "last" && other.agent == agent))
+        };
+        Err(match trace.threads.iter().rfind(is_meant) {
+            Some(other) if other.agent != agent => {
+                error.help(format!("`{id}` is a thread of `{}`", other.agent))
+            }
+            Some(other) => match &other.identity.persona {
+                Some(persona) => {
+                    error.help(format!("`{}` is in another scope: act as `{persona}`", other.id))
+                }
+                None => error.help(format!(
+                    "`{}` is in the scope {}",
+                    other.id,
+                    inline(&other.identity.scope)
+                )),
+            },
+            None => error.help("a `send` with no thread opens one"),
+        })
+    }
+}

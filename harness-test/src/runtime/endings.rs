@@ -1,0 +1,163 @@
+//! What it means for a run when the app returns.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::shared::{LiveAction, Locked};
+use crate::agent::{Answer, Ask, Ending};
+use crate::base::error::{Code, Error, Result, with_causes};
+use crate::trace::{ActionKey, End, Event, Posed, Purpose, RunKey};
+
+/// How a call into the app came back.
+pub(super) enum Return {
+    Ending(Ending),
+    /// The agent lacks the ability that was used.
+    Unsupported(String),
+    Error(String),
+    Panic(String),
+}
+
+impl From<Result<Result<Ending>, String>> for Return {
+    fn from(caught: Result<Result<Ending>, String>) -> Self {
+        match caught {
+            Ok(Ok(ending)) => Self::Ending(ending),
+            Ok(Err(error)) => match error.downcast_ref::<Error>() {
+                Some(refusal) if refusal.code() == Code::Unsupported => {
+                    Self::Unsupported(refusal.to_string())
+                }
+                _ => Self::Error(with_causes(&*error)),
+            },
+            Err(panic) => Self::Panic(panic),
+        }
+    }
+}
+
+impl Locked<'_> {
+    pub(super) fn leave(&mut self, run: RunKey, returned: Option<Return>) {
+        self.record(Event::AppLeft { run });
+        let live = &mut self.runs[run.0];
+        live.returned = returned.or(live.returned.take());
+        if self.trace[run].working > 0 {
+            return;
+        }
+        self.runs[run.0].tasks.clear();
+        let is_stopped = self.trace[run].stop_reason.is_some();
+        match self.runs[run.0].returned.take() {
+            Some(Return::Panic(message)) => {
+                self.raise_panic_once(Some(run), &message);
+                self.end_run(run, End::Panicked);
+            }
+            _ if is_stopped => self.end_run(run, End::Cancelled),
+            Some(Return::Ending(ending)) => self.apply(run, ending),
+            Some(Return::Unsupported(reason)) if self.is_untouched(run) => {
+                self.end_run(run, End::Refused { reason })
+            }
+            Some(Return::Unsupported(message) | Return::Error(message)) => {
+                self.end_run(run, End::Failed { message })
+            }
+            None => {}
+        }
+        self.note_all_read();
+    }
+
+    /// Whether the run could still be taken back as if it had never been.
+    fn is_untouched(&self, run: RunKey) -> bool {
+        self.trace[run].actions.is_empty() && self.trace[run].requests.is_empty()
+    }
+
+    fn apply(&mut self, run: RunKey, ending: Ending) {
+        let (asks, end) = match ending {
+            Ending::Done => (Vec::new(), End::Completed { answer: None }),
+            Ending::Answered(answer) => (Vec::new(), End::Completed { answer: Some(answer) }),
+            Ending::Cancelled => (Vec::new(), End::Cancelled),
+            Ending::Blocked(asks) => (asks, End::Completed { answer: None }),
+            Ending::Refused(reason) if self.is_untouched(run) => {
+                return self.end_run(run, End::Refused { reason });
+            }
+            Ending::Refused(reason) => {
+                return self.end_run(
+                    run,
+                    End::Failed { message: format!("the app refused to go on: {reason}") },
+                );
+            }
+        };
+        let others = self.reconcile(run, asks);
+        for other in others {
+            if self.trace[other].working == 0 && self.trace.open_actions(other).next().is_none() {
+                self.end_run(other, End::Cancelled);
+            }
+        }
+        if self.trace.open_actions(run).all(|action| self.trace[action].inline) {
+            self.end_run(run, end);
+        }
+    }
+
+    /// Makes the thread's returned asks those in `asks`. Returns the thread's other active runs.
+    fn reconcile(&mut self, run: RunKey, mut asks: Vec<Ask>) -> Vec<RunKey> {
+        let mut active = self.trace.thread_of(run).active.clone();
+        let open = active.iter().flat_map(|&run| self.trace.open_actions(run));
+        for action in open.filter(|&action| !self.trace[action].inline).collect::<Vec<_>>() {
+            match asks.iter().position(|ask| ask.is_same_as(&self.actions[action.0].ask)) {
+                Some(listed) => drop(asks.remove(listed)),
+                None => self.record(Event::Withdrawn { action }),
+            }
+        }
+        let batch = ActionKey(self.actions.len());
+        for ask in asks {
+            let action = self.pose(run, ask, None);
+            self.actions[action.0].batch = batch;
+        }
+        active.retain(|&other| other != run);
+        active
+    }
+
+    /// Records an ask. It is inline if the app has a `waiter` for its answer.
+    pub(super) fn pose(
+        &mut self,
+        run: RunKey,
+        ask: Ask,
+        waiter: Option<oneshot::Sender<Answer>>,
+    ) -> ActionKey {
+        let found =
+            self.trace.find_call(Some(run), &ask.call, Purpose::Ask(&ask.question.suspend_name));
+        let called = found.as_ref().map(|found| &self.trace[found.call]);
+        // The model's name for the tool, unless only the app's word connects the two.
+        let by_id = called.filter(|call| ask.call.id.as_ref() == Some(&call.id));
+        let tool = by_id
+            .map(|call| &call.tool)
+            .or(ask.call.tool.as_ref())
+            .or(called.map(|call| &call.tool));
+        let tool = tool.cloned().unwrap_or_default();
+        let id = match self.trace.thread_of(run).direct {
+            true => format!("{}_act_{}", self.trace[run].id, self.trace[run].actions.len() + 1),
+            false => self.ids.actions.take(),
+        };
+        self.record(Event::Asked(Arc::new(Posed {
+            id,
+            run,
+            call: found.as_ref().map(|found| found.call),
+            guessed: found.is_some_and(|found| found.guessed),
+            tool,
+            inline: waiter.is_some(),
+            question: ask.question.clone(),
+        })));
+        let action = ActionKey(self.actions.len());
+        self.actions.push(LiveAction { ask, waiter, batch: action });
+        action
+    }
+
+    pub(super) fn end_run(&mut self, run: RunKey, end: End) {
+        if let End::Refused { .. } = end {
+            let state = &mut **self;
+            state.ids.runs.give_back(&state.trace[run].id);
+            if !state.runs[run.0].is_replay {
+                state.ids.messages.give_back(&state.runs[run.0].message.id);
+            }
+        } else {
+            self.shared.model.end(run.0);
+        }
+        self.record(Event::RunEnded { run, end });
+        self.start_queued(self.trace[run].thread);
+    }
+}

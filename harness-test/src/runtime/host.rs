@@ -1,0 +1,157 @@
+//! The runtime's side of the seam: what happens when an app asks, reports or delegates.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::runs::Origin;
+use super::shared::{Life, Locked, Shared};
+use crate::agent::{Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage};
+use crate::base::error::{Code, Error};
+use crate::base::{BoxFuture, lock};
+use crate::trace::{
+    ActionKey, CallResult, Event, Outcome, Parent, Purpose, RunKey, Standing, ThreadKey,
+    TroubleKind,
+};
+
+/// The line from one build of the app. It goes dead when that build is ended.
+pub(super) struct Link {
+    shared: Arc<Shared>,
+    life: usize,
+}
+
+impl Link {
+    pub(super) fn open(shared: &Arc<Shared>, executor: Handle) -> Arc<dyn Host> {
+        let mut state = shared.lock();
+        let host = Arc::new(Self { shared: shared.clone(), life: state.lives });
+        lock(&shared.watch).executor = Some(executor.id());
+        state.life = Some(Life { executor, host: host.clone() });
+        host
+    }
+
+    fn lock(&self) -> Result<Locked<'_>, Error> {
+        let state = self.shared.lock();
+        let is_live = state.lives == self.life;
+        is_live
+            .then_some(state)
+            .ok_or_else(|| Error::new(Code::CommandFailed, "the app has been shut down"))
+    }
+}
+
+impl Locked<'_> {
+    /// The run that is named, or else that of this task, unless it has ended.
+    pub(super) fn known_run(&self, named: Option<RunKey>) -> Option<RunKey> {
+        let run = named.or_else(|| CURRENT_RUN.try_get().ok());
+        run.filter(|run| self.trace.runs.get(run.0).is_some_and(|run| run.end.is_none()))
+    }
+
+    fn asking_run(&self, named: Option<RunKey>, ask: &Ask) -> Option<RunKey> {
+        let by_call = || {
+            let found =
+                self.trace.find_call(None, &ask.call, Purpose::Ask(&ask.question.suspend_name))?;
+            self.known_run(Some(self.trace[found.call].run))
+        };
+        self.known_run(named).or_else(by_call).or_else(|| self.trace.running.last().copied())
+    }
+}
+
+impl Host for Link {
+    fn ask(&self, run: Option<RunKey>, ask: Ask) -> Asked {
+        let (waiter, answer) = oneshot::channel();
+        let action = self.lock().ok().and_then(|mut state| {
+            let Some(run) = state.asking_run(run, &ask) else {
+                let tool = ask.call.tool.as_deref().unwrap_or("a tool");
+                let help =
+                    "help: the agent's `run` must not return while it still waits for an answer";
+                let message = format!("the app asked about `{tool}` while no run was going");
+                state.raise(None, TroubleKind::Script, message, vec![help.to_owned()]);
+                return None;
+            };
+            let is_dismissed = ask.cancelled_by_stop && state.trace[run].stop_reason.is_some();
+            if is_dismissed {
+                waiter.send(crate::Answer::Cancelled { reason: None }).ok();
+                return None;
+            }
+            Some(state.pose(run, ask, Some(waiter)))
+        });
+        Asked { action, answer }
+    }
+
+    fn withdraw(&self, action: ActionKey) {
+        let Ok(mut state) = self.lock() else { return };
+        state.actions[action.0].waiter = None;
+        if state.trace[action].standing == Standing::Open {
+            state.record(Event::Withdrawn { action });
+        }
+    }
+
+    fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>) {
+        let Ok(mut state) = self.lock() else { return };
+        if let Some(found) =
+            state.trace.find_call(run.or(state.known_run(None)), &call, Purpose::Report)
+        {
+            let result = result.map_or_else(CallResult::Error, CallResult::Output);
+            state.record(Event::CallReported { call: found.call, result });
+        }
+    }
+
+    fn crashed(&self, run: Option<RunKey>, message: String) {
+        let Ok(mut state) = self.lock() else { return };
+        let run = state.known_run(run).or(state.trace.running.last().copied());
+        state.raise(run, TroubleKind::Panic, message, Vec::new());
+    }
+
+    fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error> {
+        let mut state = self.lock()?;
+        let identity = state.trace[thread].identity.clone();
+        let run = state.open_run(thread, identity, UserMessage { id: String::new(), ..message });
+        state.start_queued(thread);
+        Ok(state.trace[run].id.clone())
+    }
+
+    fn delegate(
+        &self,
+        run: RunKey,
+        call: CallRef,
+        agent: &str,
+        message: UserMessage,
+    ) -> BoxFuture<'_, Result<Delegated, Error>> {
+        let start = || {
+            let mut state = self.lock()?;
+            let call =
+                state.trace.find_call(Some(run), &call, Purpose::Report).map(|found| found.call);
+            let identity = state.trace[run].identity.clone();
+            let thread = state.open_thread(
+                agent,
+                identity.clone(),
+                Origin::Subagent(Parent { run, call }),
+            )?;
+            let child =
+                state.open_run(thread, identity, UserMessage { id: String::new(), ..message });
+            state.start_queued(thread);
+            Ok::<_, Error>(child)
+        };
+        let child = start();
+        Box::pin(async move {
+            let child = child?;
+            let ended = |state: &mut Locked<'_>| {
+                state.trace[child].end.is_some().then(|| state.trace.turn(child, false))
+            };
+            let turn = self.shared.until(ended).await;
+            if turn.outcome != Outcome::Completed {
+                let why =
+                    turn.troubles().last().map_or("it was cancelled", |trouble| &trouble.message);
+                let message =
+                    format!("`{}` did not finish on {}: {why}", turn.agent, turn.thread_id);
+                return Err(Error::new(Code::CommandFailed, message));
+            }
+            Ok(Delegated { thread_id: turn.thread_id, run_id: turn.run_id, answer: turn.answer })
+        })
+    }
+
+    fn is_test_thread(&self) -> bool {
+        std::thread::current().id() == self.shared.test_thread
+    }
+}

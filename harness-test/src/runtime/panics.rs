@@ -1,0 +1,146 @@
+//! Failures that tokio would let pass: a panic in a spawned task, and a thread that never yields.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
+use std::sync::{Arc, Mutex, Once, Weak};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::{self, Handle};
+
+use super::isolation;
+use super::shared::{Locked, Shared};
+use crate::agent::CURRENT_RUN;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::{background, lock};
+use crate::trace::{RunKey, TroubleKind};
+
+/// How long past its deadline a wait may go unpolled before its thread is taken for stuck.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+static RUNTIMES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+/// Apart from the main lock, which a panicking or stuck thread may hold.
+#[derive(Default)]
+pub(super) struct Watch {
+    pub(super) executor: Option<runtime::Id>,
+    pub(super) panics: Vec<Panic>,
+    deadlines: Vec<Instant>,
+}
+
+pub(super) struct Panic {
+    run: Option<RunKey>,
+    message: String,
+    place: Option<String>,
+}
+
+/// A wait that is being watched over.
+pub(super) struct Watched<'a>(&'a Mutex<Watch>, Option<Instant>);
+
+impl Watch {
+    pub(super) fn over(watch: &Mutex<Self>, limit: Duration) -> Watched<'_> {
+        let deadline = Instant::now().checked_add(limit);
+        lock(watch).deadlines.extend(deadline);
+        Watched(watch, deadline)
+    }
+}
+
+impl Drop for Watched<'_> {
+    fn drop(&mut self) {
+        lock(self.0).deadlines.retain(|deadline| Some(*deadline) != self.1);
+    }
+}
+
+pub(super) fn watch(shared: &Arc<Shared>) {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        let earlier = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |info| {
+            earlier(info);
+            record(info);
+        }));
+        if !isolation::is_isolated() {
+            background::handle().spawn(end_if_stuck());
+        }
+    });
+    let mut runtimes = lock(&RUNTIMES);
+    runtimes.retain(|runtime| runtime.strong_count() > 0);
+    runtimes.push(Arc::downgrade(shared));
+}
+
+fn live_runtimes() -> Vec<Arc<Shared>> {
+    lock(&RUNTIMES).iter().filter_map(Weak::upgrade).collect()
+}
+
+fn record(info: &PanicHookInfo<'_>) {
+    let executor = Handle::try_current().map(|handle| handle.id()).ok();
+    let is_apps = |shared: &Arc<Shared>| {
+        let is_test_body =
+            std::thread::current().id() == shared.test_thread && tokio::task::try_id().is_none();
+        !is_test_body
+            && (isolation::is_isolated()
+                || (executor.is_some() && lock(&shared.watch).executor == executor))
+    };
+    if let Some(shared) = live_runtimes().into_iter().rfind(is_apps) {
+        let (message, place) =
+            (message_of(info.payload()).to_owned(), info.location().map(ToString::to_string));
+        lock(&shared.watch).panics.push(Panic { run: CURRENT_RUN.try_get().ok(), message, place });
+        shared.changed.notify_waiters();
+    }
+}
+
+/// A tool that never yields stops the test's thread, and so its deadline. Only an exit ends that.
+async fn end_if_stuck() {
+    loop {
+        tokio::time::sleep(STUCK_AFTER / 4).await;
+        let is_stuck = |shared: &Arc<Shared>| {
+            lock(&shared.watch).deadlines.iter().any(|at| at.elapsed() > STUCK_AFTER)
+        };
+        if live_runtimes().iter().any(is_stuck) {
+            let failure = Diagnostic::new("the app has blocked a test's thread, long past the deadline")
+                .help("to find the test, run with `--test-threads 1`; to let the app block, use `TestRuntime::builder().own_runtime()`");
+            // Not `eprintln!`, whose output the test harness would hold back.
+            std::io::Write::write_all(&mut std::io::stderr(), format!("{failure}\n").as_bytes())
+                .ok();
+            std::process::exit(101);
+        }
+    }
+}
+
+pub(super) fn message_of(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<&str>().copied();
+    text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)")
+}
+
+/// The future's output, or the message of its panic.
+pub(super) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
+    let mut future = std::pin::pin!(future);
+    std::future::poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+        Ok(polled) => polled.map(Ok),
+        Err(payload) => Poll::Ready(Err(message_of(&*payload).to_owned())),
+    })
+    .await
+}
+
+fn trouble_message(panic_message: &str) -> String {
+    format!("the app panicked: {panic_message}")
+}
+
+impl Locked<'_> {
+    pub(super) fn raise_panic(&mut self, Panic { run, message, place }: Panic) {
+        let run = run.filter(|run| run.0 < self.runs.len()).or(self.trace.running.last().copied());
+        let notes = place.into_iter().map(|place| format!("at {place}")).collect();
+        self.raise(run, TroubleKind::Panic, trouble_message(&message), notes);
+    }
+
+    /// Records a panic that was caught, unless the hook has.
+    pub(super) fn raise_panic_once(&mut self, run: Option<RunKey>, message: &str) {
+        let (troubles, trouble) = (
+            run.map_or(&self.trace.alarms, |run| &self.trace[run].troubles),
+            trouble_message(message),
+        );
+        if !troubles.iter().any(|known| known.message == trouble) {
+            self.raise(run, TroubleKind::Panic, trouble, Vec::new());
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! An ask that waits for a person, and the ways to answer it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::run::Run;
+use super::shared::Locked;
+use super::thread::Thread;
+use crate::agent::erased::AnyAgent;
+use crate::agent::{Answer, Ask, Ending, RunContext};
+use crate::base::error::{Code, Error, Result};
+use crate::base::json::brief;
+use crate::base::text::list;
+use crate::trace::{ActionKey, Event, PendingAction, RunKey, Standing, Trace};
+
+/// Which ask to wait for: a tool's name, or a tool's name and a suspend name.
+pub struct PendingFilter {
+    pub(super) tool: String,
+    suspend_name: Option<String>,
+}
+
+impl From<&str> for PendingFilter {
+    fn from(tool: &str) -> Self {
+        Self { tool: tool.to_owned(), suspend_name: None }
+    }
+}
+
+impl From<(&str, &str)> for PendingFilter {
+    fn from((tool, suspend_name): (&str, &str)) -> Self {
+        Self { tool: tool.to_owned(), suspend_name: Some(suspend_name.to_owned()) }
+    }
+}
+
+impl PendingFilter {
+    pub(super) fn matches(&self, trace: &Trace, action: ActionKey) -> bool {
+        let posed = &trace[action].posed;
+        (posed.tool == self.tool || posed.call.is_some_and(|call| trace[call].tool == self.tool))
+            && self.suspend_name.as_ref().is_none_or(|name| *name == posed.question.suspend_name)
+    }
+}
+
+impl fmt::Display for PendingFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.suspend_name {
+            Some(name) => write!(f, "`{name}` in `{}`", self.tool),
+            None => write!(f, "`{}`", self.tool),
+        }
+    }
+}
+
+/// An answer as it is given, before the ask has said what it means.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Response {
+    Submit(Value),
+    Approve,
+    Reject,
+    Cancel,
+    Fail(String),
+}
+
+/// How an answer reaches the app.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Delivery {
+    Once,
+    /// Although the action is already answered or stopped.
+    Again,
+    /// Two copies at the same moment.
+    Twice,
+}
+
+/// An ask that takes one answer. It derefs to what the person would be shown.
+#[derive(Clone)]
+pub struct Pending {
+    /// The run on which it surfaced, which for a subagent's ask is the parent.
+    run: Run,
+    key: ActionKey,
+    action: PendingAction,
+    reason: Option<String>,
+    delivery: Delivery,
+}
+
+impl Pending {
+    pub(super) fn new(run: Run, key: ActionKey, trace: &Trace) -> Self {
+        Self { run, key, action: trace.pending_action(key), reason: None, delivery: Delivery::Once }
+    }
+
+    /// Submits a value, which must fit the ask's schema. Returns the run that goes on.
+    #[track_caller]
+    pub fn submit(&self, value: Value) -> impl Future<Output = Result<Run, Error>> {
+        self.respond(Response::Submit(value))
+    }
+
+    /// Submits the ask's yes.
+    #[track_caller]
+    pub fn approve(&self) -> impl Future<Output = Result<Run, Error>> {
+        self.respond(Response::Approve)
+    }
+
+    /// Submits the ask's no. It is a value like any other, which the app must interpret.
+    #[track_caller]
+    pub fn reject(&self) -> impl Future<Output = Result<Run, Error>> {
+        self.respond(Response::Reject)
+    }
+
+    /// Withdraws the ask.
+    #[track_caller]
+    pub fn cancel(&self) -> impl Future<Output = Result<Run, Error>> {
+        self.respond(Response::Cancel)
+    }
+
+    /// Fails the ask, as when the approval service is down.
+    #[track_caller]
+    pub fn fail(&self, message: &str) -> impl Future<Output = Result<Run, Error>> {
+        self.respond(Response::Fail(message.to_owned()))
+    }
+
+    /// Gives the answer a reason.
+    #[must_use]
+    pub fn because(self, reason: &str) -> Self {
+        Self { reason: Some(reason.to_owned()), ..self }
+    }
+
+    /// Passes the answer to the app although the action is already answered or stopped, as a second
+    /// browser tab would. The app takes it in a new run.
+    #[must_use]
+    pub fn again(&self) -> Self {
+        Self { delivery: Delivery::Again, ..self.clone() }
+    }
+
+    /// Passes the answer to the app twice at the same moment, as a double click would.
+    #[must_use]
+    pub fn twice(&self) -> Self {
+        Self { delivery: Delivery::Twice, ..self.clone() }
+    }
+
+    #[track_caller]
+    pub(crate) fn respond(&self, response: Response) -> impl Future<Output = Result<Run, Error>> {
+        let shared = &self.run.thread.client.shared;
+        shared.blamed(async move {
+            let answer = self.interpret(&shared.lock().actions[self.key.0].ask, response)?;
+            // An app that returns its asks takes one answer at a time, and may withdraw the rest.
+            let is_ready = |trace: &Trace| {
+                trace[self.key].inline || trace[trace[self.key].posed.run].working == 0
+            };
+            self.run.wait(|state| is_ready(&state.trace).then_some(())).await?;
+            shared.note_outside_changes().await;
+            let replay = self.deliver(&mut shared.lock(), answer)?;
+            Ok(replay.map_or_else(|| self.run.clone(), |run| self.run.thread.run_at(run)))
+        })
+    }
+
+    fn interpret(&self, ask: &Ask, response: Response) -> Result<Answer, Error> {
+        let (question, reason) = (&ask.question, self.reason.clone());
+        let undeclared = |word: &str| {
+            Error::invalid(format!("the ask from `{}` does not say which answer means {word}", self.tool))
+                .detail("resumeSchema", question.resume_schema.clone())
+                .note(format!("its choices are: {}", brief(&question.resume_schema)))
+                .help("submit a value, or declare one with `Ask::yes` and `Ask::no` (`approve` and `reject` in harness.toml)")
+        };
+        let value = match response {
+            Response::Cancel if question.can_cancel => return Ok(Answer::Cancelled { reason }),
+            Response::Fail(message) if question.can_fail => return Ok(Answer::Failed { message }),
+            Response::Cancel => return Err(Error::unsupported("cancel")),
+            Response::Fail(_) => return Err(Error::unsupported("fail")),
+            Response::Approve => question.yes().ok_or_else(|| undeclared("yes"))?,
+            Response::Reject => {
+                question.noes().into_iter().next().ok_or_else(|| undeclared("no"))?
+            }
+            Response::Submit(value) => ask.accept(&value).map(|()| value)?,
+        };
+        Ok(Answer::Submitted { approved: question.meaning(&value), value, reason })
+    }
+
+    /// Returns the new run, if the answer needed one.
+    fn deliver(&self, state: &mut Locked<'_>, answer: Answer) -> Result<Option<RunKey>, Error> {
+        let (action, record) = (self.key, &state.trace[self.key]);
+        let (asked_in, is_open) = (record.posed.run, record.standing == Standing::Open);
+        if !is_open && self.delivery != Delivery::Again {
+            return Err(self.closed(&state.trace));
+        }
+        if record.inline {
+            let waiter = state.actions[action.0]
+                .waiter
+                .take_if(|_| self.delivery != Delivery::Twice)
+                .ok_or_else(|| {
+                    Error::unsupported("a second answer")
+                        .note("the app awaited this ask in place, so it has no way to hear another")
+                })?;
+            state.record(Event::Answered { action, answer: answer.clone() });
+            state.has_unread_work = true;
+            waiter.send(answer).ok();
+            return Ok(None);
+        }
+        state.record(Event::Answered { action, answer: answer.clone() });
+        let together = state.trace.thread_of(asked_in).profile.answers_together;
+        if together && is_open && state.trace.open_actions(asked_in).next().is_some() {
+            return Ok(None);
+        }
+        let batch = state.actions[action.0].batch;
+        let answered = |other: ActionKey| match &state.trace[other].standing {
+            _ if other == action => Some(answer.clone()),
+            _ if !together || state.actions[other.0].batch != batch => None,
+            Standing::Answered(earlier) => Some(earlier.clone()),
+            _ => Some(Answer::Cancelled { reason: None }),
+        };
+        let asks = state.trace[asked_in].actions.iter();
+        let answers: Vec<_> = asks
+            .filter_map(|&other| Some((state.actions[other.0].ask.clone(), answered(other)?)))
+            .collect();
+        let replay = (!is_open).then(|| state.open_replay(asked_in));
+        let is_doubled = self.delivery == Delivery::Twice;
+        state.drive(replay.unwrap_or(asked_in), async move |agent, cx| {
+            let once = || resume(&agent, cx.clone(), answers.clone(), together);
+            if !is_doubled {
+                return once().await;
+            }
+            // Both on one task, so that they overlap in the same way on every run.
+            let (first, second) = tokio::join!(biased; once(), once());
+            std::cmp::max_by_key(second, first, progress)
+        });
+        Ok(replay)
+    }
+
+    fn closed(&self, trace: &Trace) -> Error {
+        let what = if trace[self.key].standing == Standing::Withdrawn {
+            "has been withdrawn"
+        } else {
+            "is already answered"
+        };
+        Error::new(Code::NothingPending, format!("{} {what}", self.action_id))
+            .detail("given", &*self.action_id)
+            .notes(trace.turn(self.run.key, true).story())
+            .help("an action takes one answer; to see what the app makes of another, use `again`")
+    }
+}
+
+async fn resume(
+    agent: &Arc<dyn AnyAgent>,
+    cx: RunContext,
+    mut answers: Vec<(Ask, Answer)>,
+    together: bool,
+) -> Result<Ending> {
+    match answers.pop_if(|_| !together) {
+        Some((ask, answer)) => agent.resume(cx, ask, answer).await,
+        None => agent.resume_together(cx, answers).await,
+    }
+}
+
+/// Of two copies of an answer, the one that the app acted on has come further.
+fn progress(returned: &Result<Ending>) -> u8 {
+    match returned {
+        Err(_) => 0,
+        Ok(Ending::Refused(_)) => 1,
+        Ok(Ending::Blocked(_)) => 3,
+        Ok(_) => 2,
+    }
+}
+
+impl Deref for Pending {
+    type Target = PendingAction;
+
+    fn deref(&self) -> &PendingAction {
+        &self.action
+    }
+}
+
+impl fmt::Debug for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.action.fmt(f)
+    }
+}
+
+impl Thread {
+    /// The action that a `respond` means: the one named, or else the only one that it could mean.
+    pub(crate) fn action(&self, id: Option<&str>, delivery: Delivery) -> Result<Pending, Error> {
+        let trace = &self.lock().trace;
+        let thread = &trace[self.key];
+        let surfaced = |run: RunKey, action| Pending {
+            delivery,
+            ..Pending::new(self.run_at(run), action, trace)
+        };
+        let open = thread.active.iter().flat_map(|&run| {
+            trace.settled_pending(run).into_iter().map(move |action| (run, action))
+        });
+        let open: Vec<_> = open.collect();
+        let names = || {
+            list(open.iter().map(|&(_, action)| {
+                format!("{} ({})", trace[action].posed.id, trace[action].posed.tool)
+            }))
+        };
+        let mut ever = (0..trace.actions.len()).rev().map(ActionKey).filter_map(|action| {
+            Some((
+                trace
+                    .lineage(trace[action].posed.run)
+                    .find(|&run| trace[run].thread == self.key)?,
+                action,
+            ))
+        });
+        let found = match (id, &open[..]) {
+            (Some(id), _) => ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id),
+            (None, _) if delivery == Delivery::Again => {
+                ever.find(|&(_, action)| trace[action].standing != Standing::Open)
+            }
+            (None, [] | [_]) => open.first().copied(),
+            (None, _) => {
+                return Err(Error::invalid(format!(
+                    "several actions are pending on {}",
+                    thread.id
+                ))
+                .detail(
+                    "pending",
+                    open.iter().map(|&(_, action)| &*trace[action].posed.id).collect::<Vec<_>>(),
+                )
+                .help(format!("choose one with `--action`: {}", names())));
+            }
+        };
+        if let Some((run, action)) = found {
+            return Ok(surfaced(run, action));
+        }
+        if let Some(id) = id {
+            return Err(Error::new(
+                Code::NothingPending,
+                format!("{} has no action `{id}`", thread.id),
+            )
+            .detail("given", id)
+            .note(format!("pending: {}", names())));
+        }
+        let nothing = format!("nothing is pending on {}", thread.id);
+        let Some(turn) = thread.runs.last().map(|&run| trace.turn(run, true)) else {
+            return Err(Error::new(Code::NothingPending, nothing));
+        };
+        let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
+            (crate::Outcome::Running, _) => {
+                ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
+            }
+            (_, Some(call)) if call.asks.is_empty() => (
+                format!("the run ended without asking for `{}`", call.tool),
+                "if the tool should ask, its gate is broken, or does not reach the approver",
+            ),
+            (_, Some(_)) => (
+                "no ask is left to answer".to_owned(),
+                "to see what the app makes of a late answer, add `--again`",
+            ),
+            (_, None) => (
+                "the run ended without asking".to_owned(),
+                "script a reply that calls a gated tool",
+            ),
+        };
+        Err(Error::new(Code::NothingPending, message).label(nothing).notes(turn.story()).help(help))
+    }
+}

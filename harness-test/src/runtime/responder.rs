@@ -1,0 +1,128 @@
+//! Answers the app's model requests: from a side-call rule, a `call`, or the script.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::panics::message_of;
+use super::shared::{Locked, Shared};
+use crate::base::BoxFuture;
+use crate::model::{Completion, Rejection, Request, Taken};
+use crate::trace::{Event, Raised, RequestKey, RunKey, TroubleKind};
+use crate::wire::Responder;
+
+pub(super) struct Scripted(pub(super) Arc<Shared>);
+
+/// Records that the client hung up, unless its reply was served first.
+struct InFlight<'a>(&'a Arc<Shared>, Option<RequestKey>);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        if let Some(request) = self.1 {
+            self.0.lock().record(Event::ModelAbandoned { request });
+        }
+    }
+}
+
+impl Locked<'_> {
+    fn run_behind(&self, request: &Request) -> Option<RunKey> {
+        self.known_run(None).or_else(|| self.trace.run_behind(request))
+    }
+
+    fn record_request(&mut self, request: Request, run: Option<RunKey>, side: bool) -> RequestKey {
+        let delta = self.trace.delta(request, run, side);
+        self.record(Event::ModelAsked(Arc::new(delta)));
+        RequestKey(self.trace.requests.len() - 1)
+    }
+}
+
+impl Scripted {
+    /// The reply, and the run that it is for. A side call is for none.
+    fn choose(&self, request: &Request) -> (Taken, Option<RunKey>, bool) {
+        let mut state = self.0.lock();
+        let side_call = state
+            .app
+            .iter()
+            .flat_map(|app| &app.side_calls)
+            .find(|rule| rule.matches(request))
+            .cloned();
+        let run = state.run_behind(request).filter(|_| side_call.is_none());
+        if let Some(direct) = run.and_then(|run| state.runs[run.0].direct.as_mut()) {
+            return (Taken::at_once(direct.reply_to(request)), run, false);
+        }
+        drop(state);
+        let is_side_call = side_call.is_some();
+        // A computed reply is the user's code, and it may be running on the server's thread.
+        let taken = catch_unwind(AssertUnwindSafe(|| match side_call {
+            Some(rule) => Ok(Taken::at_once(rule.computed(request).content)),
+            None => self.0.model.take(request, run.map(|run| run.0)),
+        }));
+        let complaint = match taken {
+            Ok(Ok(taken)) => return (taken, run, is_side_call),
+            Ok(Err(mismatch)) => {
+                self.0.lock().raise(
+                    run,
+                    TroubleKind::Script,
+                    mismatch.message.clone(),
+                    mismatch.notes,
+                );
+                mismatch.message
+            }
+            Err(payload) => {
+                self.0.lock().raise_panic_once(run, message_of(&*payload));
+                "a computed reply panicked".to_owned()
+            }
+        };
+        (Taken::refusal(&complaint), run, is_side_call)
+    }
+}
+
+impl Responder for Scripted {
+    fn respond(&self, request: Request) -> BoxFuture<'_, Completion> {
+        Box::pin(async move {
+            let (taken, run, side) = self.choose(&request);
+            let request = {
+                let mut state = self.0.lock();
+                let request = state.record_request(request, run, side);
+                if taken.is_held() {
+                    state.record(Event::ReplyHeld { request });
+                }
+                request
+            };
+            let mut in_flight = InFlight(&self.0, Some(request));
+            // The mock's own complaint is a trouble already, and no reply of the model's.
+            let is_reply = !taken.is_refusal();
+            let completion = taken.ready().await;
+            if is_reply {
+                in_flight.1 = None;
+                self.0.lock().record(Event::ModelReplied {
+                    request,
+                    completion: Arc::new(completion.clone()),
+                });
+            }
+            completion
+        })
+    }
+
+    fn rejected(&self, request: Request, rejection: Rejection) {
+        let mut state = self.0.lock();
+        let run = state.run_behind(&request);
+        let request = state.record_request(request, run, false);
+        state.record(Event::ModelAbandoned { request });
+        let Rejection { rule, message, evidence: mut notes } = rejection;
+        notes.push(format!(
+            "help: mend what the app sends; if it ships on a gateway that takes this, use `App::lenient({rule:?})`"
+        ));
+        let kind = TroubleKind::RequestRejected;
+        state.record(Event::Troubled(Arc::new(Raised {
+            run,
+            kind,
+            message,
+            rule: Some(rule.into()),
+            notes,
+        })));
+    }
+
+    fn unknown_route(&self, method: &str, path: &str) {
+        eprintln!("WARN harness-test: the mock answered 404 to {method} {path}");
+    }
+}

@@ -1,0 +1,263 @@
+//! One message being worked on, and the waits for it. Each ends with the run or at its deadline.
+
+use super::pending::{Pending, PendingFilter};
+use super::shared::Locked;
+use super::thread::Thread;
+use crate::base::error::{Code, Error};
+use crate::base::text::nearest;
+use crate::trace::{End, Event, Outcome, RunKey, Trace, Turn};
+
+pub(super) const UNREACHED_HELP: &str =
+    "build the agent's client on `env.model_url()` (with `/v1` for OpenAI) or on `env.model()`";
+
+/// An agent's work on one message.
+#[derive(Clone)]
+pub struct Run {
+    pub(super) thread: Thread,
+    pub(super) key: RunKey,
+}
+
+fn is_settled(trace: &Trace, run: RunKey) -> bool {
+    !matches!(trace.outcome(run), Outcome::Running | Outcome::Queued)
+}
+
+impl Run {
+    /// Such as `r1`.
+    pub fn id(&self) -> String {
+        self.thread.lock().trace[self.key].id.clone()
+    }
+
+    /// The run as it stands, with no wait.
+    pub fn turn(&self) -> Turn {
+        let state = self.thread.lock();
+        state.trace.turn(self.key, state.has_state_read())
+    }
+
+    /// Waits until the run is blocked on an ask from this tool: `"voidInvoice"`, or with a suspend
+    /// name, `("voidInvoice", "approval")`.
+    #[track_caller]
+    pub fn wait_for_pending(
+        &self,
+        filter: impl Into<PendingFilter>,
+    ) -> impl Future<Output = Result<Pending, Error>> {
+        let filter = filter.into();
+        self.thread.client.shared.blamed(async move {
+            let found = self.wait(|state| {
+                let trace = &state.trace;
+                let action = trace
+                    .pending(self.key)
+                    .into_iter()
+                    .find(|&action| filter.matches(trace, action));
+                // An agent that is blocked at its first ask may be about to make the one we want.
+                let may_yet_ask = trace.has_call_going(self.key)
+                    && trace[self.key].current_calls().iter().any(|&call| {
+                        trace[call].tool == filter.tool
+                            && trace[call].actions.is_empty()
+                            && !trace[call].has_ended()
+                    });
+                let is_decided = is_settled(trace, self.key) && (action.is_some() || !may_yet_ask);
+                is_decided.then(|| action.map(|action| Pending::new(self.clone(), action, trace)))
+            });
+            match found.await? {
+                Some(pending) => Ok(pending),
+                None => Err(never_asked(&self.settle().await?, &filter)),
+            }
+        })
+    }
+
+    /// Waits until the run has ended. It is an error if the run blocks instead.
+    #[track_caller]
+    pub fn wait_until_idle(&self) -> impl Future<Output = Result<Turn, Error>> {
+        self.thread.client.shared.blamed(async {
+            let turn = self.settle().await?;
+            let Some(pending) = turn.pending.first() else { return Ok(turn) };
+            Err(Error::new(
+                Code::ThreadBusy,
+                format!("the run cannot end while `{}` waits for a person", pending.tool),
+            )
+            .label(format!("{} is blocked on {}", turn.run_id, pending.action_id))
+            .notes(turn.story())
+            .help(format!("answer it first: `run.wait_for_pending({:?})`", pending.tool)))
+        })
+    }
+
+    /// Waits until the run has ended or is blocked.
+    #[track_caller]
+    pub fn wait_until_settled(&self) -> impl Future<Output = Result<Turn, Error>> {
+        self.thread.client.shared.blamed(self.settle())
+    }
+
+    /// Waits until the run's first request has taken a reply, or it has settled without one.
+    #[track_caller]
+    pub fn wait_until_started(&self) -> impl Future<Output = Result<(), Error>> {
+        let started = |state: &Locked<'_>| {
+            !state.trace[self.key].requests.is_empty() || is_settled(&state.trace, self.key)
+        };
+        self.thread.client.shared.blamed(self.wait(move |state| started(state).then_some(())))
+    }
+
+    /// Presses the app's stop button, or recalls a queued run, and waits for the run to end.
+    #[track_caller]
+    pub fn stop(&self, reason: Option<&str>) -> impl Future<Output = Result<Turn, Error>> {
+        self.thread.client.shared.blamed(async move {
+            self.thread.client.shared.note_outside_changes().await;
+            if let Some(verdict) = self.ask_to_stop(reason.map(str::to_owned))? {
+                let verdict =
+                    self.thread.client.shared.within(self.thread.timeout(), verdict).await;
+                verdict.ok_or_else(|| self.timed_out())?.unwrap_or(Ok(()))?;
+            }
+            self.wait(|state| state.trace[self.key].end.as_ref().map(drop)).await?;
+            self.settle().await
+        })
+    }
+
+    fn ask_to_stop(
+        &self,
+        reason: Option<String>,
+    ) -> Result<Option<super::runs::StopVerdict>, Error> {
+        let (mut state, run) = (self.thread.lock(), self.key);
+        match state.trace.outcome(run) {
+            Outcome::Running | Outcome::Blocked => Ok(Some(state.request_stop(run, reason))),
+            Outcome::Queued => {
+                state.record(Event::StopRequested { run, reason });
+                state.end_run(run, End::Cancelled);
+                Ok(None)
+            }
+            ended => Err(Error::invalid(format!(
+                "{} has already ended, so there is nothing to stop",
+                state.trace[run].id
+            ))
+            .detail("reason", "already_ended")
+            .detail("outcome", crate::base::json::to_value(&ended))
+            .notes(state.trace.turn(run, false).story())),
+        }
+    }
+
+    /// Waits until nothing more happens to the run by itself.
+    pub(super) async fn wait_until_at_rest(&self) -> Result<(), Error> {
+        let is_at_rest =
+            |trace: &Trace| trace.outcome(self.key) != Outcome::Running || trace.is_held(self.key);
+        self.wait(|state| is_at_rest(&state.trace).then_some(())).await
+    }
+
+    /// Whether another run was ahead of it when it was sent.
+    pub(crate) fn had_to_queue(&self) -> bool {
+        self.thread.lock().runs[self.key.0].had_to_queue
+    }
+
+    /// Whether any request of the run's has reached the mock.
+    pub(crate) fn has_asked_the_model(&self) -> bool {
+        !self.thread.lock().trace[self.key].requests.is_empty()
+    }
+
+    pub(super) async fn settle(&self) -> Result<Turn, Error> {
+        let (shared, run) = (&self.thread.client.shared, self.key);
+        loop {
+            // A run that has returned has had its read. While a sibling call may still be at work,
+            // a read would be a race, so its changes carry over to the next turn.
+            let needs_read = |trace: &Trace| trace[run].working > 0 && !trace.has_call_going(run);
+            let needs_read = self
+                .wait(|state| is_settled(&state.trace, run).then(|| needs_read(&state.trace)))
+                .await?;
+            if needs_read {
+                shared.note_changes(Some(run)).await;
+            }
+            let (turn, next) = {
+                let mut state = shared.lock();
+                if !is_settled(&state.trace, run) {
+                    continue;
+                }
+                if needs_read {
+                    state.note_all_read();
+                }
+                state.record(Event::TurnShown { run });
+                let next =
+                    state.trace[self.thread.key].active.iter().copied().find(|&other| other > run);
+                (state.trace.turn(run, state.has_state_read()), next)
+            };
+            // The run that was queued behind this one takes its reply before the script can change.
+            if let Some(next) = next {
+                self.thread.run_at(next).wait_until_started().await.ok();
+            }
+            return Ok(turn);
+        }
+    }
+
+    /// Waits for `check` to find something. It is an error if the app refuses the run.
+    pub(super) async fn wait<T>(
+        &self,
+        check: impl Fn(&Locked<'_>) -> Option<T>,
+    ) -> Result<T, Error> {
+        let shared = &self.thread.client.shared;
+        let found = shared.until(|state| match &state.trace[self.key].end {
+            Some(End::Refused { reason }) => Some(Err(self.refused(state, reason))),
+            _ => check(state).map(Ok).or_else(|| self.stuck_in_queue(state).map(Err)),
+        });
+        shared.within(self.thread.timeout(), found).await.unwrap_or_else(|| Err(self.timed_out()))
+    }
+
+    /// A run that is queued behind a blocked one cannot start while we wait.
+    fn stuck_in_queue(&self, state: &Locked<'_>) -> Option<Error> {
+        let is_stuck = state.trace.outcome(self.key) == Outcome::Queued
+            && state.trace.status(self.thread.key) == crate::ThreadStatus::Blocked;
+        is_stuck
+            .then(|| self.thread.busy(state).recover_by(&["resolve_pending_action", "stop_run"]))
+    }
+
+    fn refused(&self, state: &Locked<'_>, reason: &str) -> Error {
+        match state.runs[self.key.0].is_replay {
+            true => {
+                Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
+            }
+            false => self.thread.busy(state),
+        }
+        .detail("refusal", reason)
+    }
+
+    fn timed_out(&self) -> Error {
+        let limit = self.thread.timeout();
+        let trace = &self.thread.lock().trace;
+        let (run, turn) = (&trace[self.key], trace.turn(self.key, false));
+        let error =
+            Error::new(Code::TurnTimeout, format!("{} is still going after {limit:?}", run.id))
+                .detail("threadId", &*turn.thread_id)
+                .detail("runId", &*run.id)
+                .detail("outcome", crate::base::json::to_value(&turn.outcome))
+                .notes(turn.story());
+        if run.stop_reason.is_some() {
+            error
+                .label("it has not heeded the stop")
+                .help("have the tool watch its stop signal; only a restart ends this run")
+        } else if trace.is_held(self.key) {
+            error
+                .label("its reply is held")
+                .help("release the reply first, and do not wait for the run until then")
+        } else if turn.outcome == Outcome::Queued {
+            error.label("it is still queued").help("end the run that is ahead of it")
+        } else if run.requests.is_empty() {
+            error.label("no request has reached the mock").help(UNREACHED_HELP)
+        } else {
+            error
+                .label("it has neither ended nor asked")
+                .help("if the app is only slow, give it a longer timeout")
+        }
+    }
+}
+
+fn never_asked(turn: &Turn, filter: &PendingFilter) -> Error {
+    let message = match turn.outcome {
+        Outcome::Blocked => format!("the run is blocked without asking for {filter}"),
+        _ => format!("the run ended without asking for {filter}"),
+    };
+    let error = Error::new(Code::NothingPending, message)
+        .label(format!("no such ask is pending on {}", turn.thread_id))
+        .notes(turn.story());
+    match nearest(&filter.tool, turn.tool_calls.iter().map(|call| &call.tool)) {
+        Some(tool) if *tool != filter.tool => error.help(format!("did you mean `{tool}`?")),
+        Some(_) if turn.outcome == Outcome::Blocked => error.help("answer what is pending first"),
+        Some(_) => {
+            error.help("if the tool should ask, its gate is broken, or does not reach the approver")
+        }
+        None => error.help("script a reply that calls the tool"),
+    }
+}

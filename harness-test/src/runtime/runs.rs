@@ -1,0 +1,306 @@
+//! Opening threads and runs, and calling into the app for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::endings::Return;
+use super::panics::catch;
+use super::shared::{LiveRun, Locked};
+use crate::agent::erased::AnyAgent;
+use crate::agent::{Answer, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage};
+use crate::base::background;
+use crate::base::error::{Code, Error, Result};
+use crate::trace::{ActionKey, End, Event, FileInfo, Identity, Parent, RunKey, Sent, ThreadKey};
+
+/// Whether the app took a stop.
+pub(super) type StopVerdict = oneshot::Receiver<Result<(), Error>>;
+
+/// How a thread comes to be.
+pub(super) enum Origin<'a> {
+    /// A person opened it, perhaps under an id of their choice.
+    Person(Option<&'a str>),
+    Subagent(Parent),
+    DirectCall,
+}
+
+/// What is left of an app that has been ended. It holds the user's values, so it must be dropped
+/// outside the lock.
+pub(super) struct Remains {
+    tasks: Vec<JoinHandle<()>>,
+    _values: Box<dyn Send>,
+}
+
+impl Remains {
+    /// Waits for the aborted tasks to be dropped.
+    pub(super) async fn end(self, limit: Duration) {
+        let all = async {
+            for task in self.tasks {
+                task.await.ok();
+            }
+        };
+        background::within(limit, all).await;
+    }
+}
+
+pub(super) fn sent(message: &UserMessage) -> Arc<Sent> {
+    let info = |file: &crate::Attachment| FileInfo {
+        file_id: file.id.clone(),
+        filename: file.filename.clone(),
+        media_type: file.media_type.clone(),
+        byte_size: file.bytes.len(),
+    };
+    Arc::new(Sent {
+        id: message.id.clone(),
+        text: message.text.clone(),
+        client_data: message.client_data.clone(),
+        attachments: message.attachments.iter().map(info).collect(),
+    })
+}
+
+impl Locked<'_> {
+    pub(super) fn open_thread(
+        &mut self,
+        agent: &str,
+        identity: Arc<Identity>,
+        origin: Origin<'_>,
+    ) -> Result<ThreadKey, Error> {
+        let profile = self.app()?.find_agent(agent)?.profile();
+        let is_taken =
+            |state: &Self, id: &str| state.trace.find_thread(agent, &identity.scope, id).is_some();
+        let id = match origin {
+            Origin::Person(Some(id @ ("" | "last"))) => {
+                return Err(Error::invalid(format!("{id:?} cannot be the id of a thread"))
+                    .detail("given", id));
+            }
+            Origin::Person(Some(id)) if is_taken(self, id) => {
+                return Err(Error::new(
+                    Code::ThreadExists,
+                    format!("`{agent}` already has a thread `{id}` in this scope"),
+                )
+                .detail("given", id)
+                .help(format!("choose another id, or go on with `--thread {id}`")));
+            }
+            Origin::Person(Some(id)) => id.to_owned(),
+            Origin::DirectCall => self.ids.direct.take(),
+            Origin::Person(None) | Origin::Subagent(_) => loop {
+                let id = self.ids.threads.take();
+                if !is_taken(self, &id) {
+                    break id;
+                }
+            },
+        };
+        let parent = if let Origin::Subagent(parent) = origin { Some(parent) } else { None };
+        let direct = matches!(origin, Origin::DirectCall);
+        self.record(Event::ThreadOpened {
+            id,
+            agent: agent.to_owned(),
+            identity,
+            profile,
+            parent,
+            direct,
+        });
+        self.threads.push(Arc::default());
+        Ok(ThreadKey(self.threads.len() - 1))
+    }
+
+    /// Opens a run for `message`, queued. A message that is being regenerated keeps its id.
+    pub(super) fn open_run(
+        &mut self,
+        thread: ThreadKey,
+        identity: Arc<Identity>,
+        mut message: UserMessage,
+    ) -> RunKey {
+        if message.id.is_empty() {
+            message.id = if self.trace[thread].direct {
+                self.trace[thread].id.clone()
+            } else {
+                self.ids.messages.take()
+            };
+        }
+        let sent = sent(&message);
+        self.add_run(thread, identity, Arc::new(message), Some(sent))
+    }
+
+    /// Opens and starts a run that carries a late answer to `original`.
+    pub(super) fn open_replay(&mut self, original: RunKey) -> RunKey {
+        let (record, message) = (&self.trace[original], self.runs[original.0].message.clone());
+        let run = self.add_run(record.thread, record.identity.clone(), message, None);
+        self.record(Event::RunStarted { run });
+        run
+    }
+
+    fn add_run(
+        &mut self,
+        thread: ThreadKey,
+        identity: Arc<Identity>,
+        message: Arc<UserMessage>,
+        sent: Option<Arc<Sent>>,
+    ) -> RunKey {
+        let is_direct = self.trace[thread].direct && self.trace[thread].runs.is_empty();
+        let id = if is_direct { self.trace[thread].id.clone() } else { self.ids.runs.take() };
+        let is_replay = sent.is_none();
+        self.record(Event::RunOpened { id, thread, identity, message: sent });
+        let stop = watch::Sender::new(false);
+        self.runs.push(LiveRun {
+            message,
+            stop,
+            tasks: Vec::new(),
+            returned: None,
+            direct: None,
+            is_replay,
+            had_to_queue: false,
+        });
+        RunKey(self.runs.len() - 1)
+    }
+
+    /// Starts the thread's oldest queued run, if no run is active.
+    pub(super) fn start_queued(&mut self, thread: ThreadKey) {
+        if let ([], Some(&run)) = (&self.trace[thread].active[..], self.trace[thread].queue.front())
+            && self.app.is_some()
+        {
+            self.record(Event::RunStarted { run });
+            self.drive(run, async |agent, cx| agent.run(cx).await);
+        }
+    }
+
+    pub(super) fn start_queued_everywhere(&mut self) {
+        (0..self.threads.len()).for_each(|thread| self.start_queued(ThreadKey(thread)));
+    }
+
+    /// Has the app work on `run` until it returns an ending.
+    pub(super) fn drive<F>(
+        &mut self,
+        run: RunKey,
+        work: impl FnOnce(Arc<dyn AnyAgent>, RunContext) -> F + Send + 'static,
+    ) where
+        F: Future<Output = Result<Ending>> + Send,
+    {
+        self.enter(run, async move |agent, cx| {
+            Some(Return::from(catch(async move { work(agent, cx).await }).await))
+        });
+    }
+
+    /// Asks the app to stop `run`. If it will not, the run goes on as it was.
+    pub(super) fn request_stop(&mut self, run: RunKey, reason: Option<String>) -> StopVerdict {
+        let (done, verdict) = oneshot::channel();
+        let (shared, life) = (self.shared.clone(), self.lives);
+        self.enter(run, async move |agent, cx| {
+            let stopped = match catch(agent.stop(cx)).await {
+                Ok(stopped) => stopped.map_err(|error| Error::from_app(error, Code::CommandFailed)),
+                Err(panic) => Err(Error::new(
+                    Code::CommandFailed,
+                    format!("the app's stop panicked: {panic}"),
+                )),
+            };
+            let mut state = shared.lock();
+            if stopped.is_ok() && state.lives == life {
+                state.signal_stop(run, reason);
+            }
+            done.send(stopped).ok();
+            None
+        });
+        verdict
+    }
+
+    fn signal_stop(&mut self, run: RunKey, reason: Option<String>) {
+        let open: Vec<_> = self.trace.open_actions(run).collect();
+        self.record(Event::StopRequested { run, reason: reason.clone() });
+        self.runs[run.0].stop.send_replace(true);
+        for ActionKey(action) in open {
+            let action = &mut self.actions[action];
+            if let Some(waiter) = action.waiter.take_if(|_| action.ask.cancelled_by_stop) {
+                waiter.send(Answer::Cancelled { reason: reason.clone() }).ok();
+            }
+        }
+        for child in self.trace[run].children.clone() {
+            if self.trace[child].end.is_none() {
+                // A subagent that cannot stop keeps its parent waiting, as it would in production.
+                drop(self.request_stop(child, reason.clone()));
+            }
+        }
+    }
+
+    /// Spawns a call into the app. The run cannot end, or block on returned asks, until it is back.
+    fn enter<F>(
+        &mut self,
+        run: RunKey,
+        work: impl FnOnce(Arc<dyn AnyAgent>, RunContext) -> F + Send + 'static,
+    ) where
+        F: Future<Output = Option<Return>> + Send,
+    {
+        let thread = self.trace[run].thread;
+        let (agent, cx) =
+            match self.agent_of(thread).and_then(|agent| Ok((agent, self.run_context(run)?))) {
+                Ok(found) => found,
+                Err(error) => return self.end_run(run, End::Failed { message: error.to_string() }),
+            };
+        self.record(Event::AppEntered { run });
+        self.has_unread_work = true;
+        let (shared, life) = (self.shared.clone(), self.lives);
+        let is_subagent = self.trace[thread].parent.is_some();
+        let task = async move {
+            let returned = work(agent, cx).await;
+            // Before the run is seen to end, so that a queued run's work is not taken for its own.
+            if !is_subagent {
+                shared.note_changes(Some(run)).await;
+            }
+            let mut state = shared.lock();
+            if state.lives == life {
+                state.leave(run, returned);
+            }
+        };
+        let task = self.life().map(|life| life.executor.spawn(CURRENT_RUN.scope(run, task)));
+        self.runs[run.0].tasks.extend(task);
+    }
+
+    pub(super) fn agent_of(&self, thread: ThreadKey) -> Result<Arc<dyn AnyAgent>, Error> {
+        self.app()?.find_agent(&self.trace[thread].agent).cloned()
+    }
+
+    pub(super) fn thread_context(
+        &self,
+        thread: ThreadKey,
+        identity: Arc<Identity>,
+    ) -> Result<ThreadContext, Error> {
+        let (id, values) = (self.trace[thread].id.clone(), self.threads[thread.0].clone());
+        Ok(ThreadContext { host: self.life()?.host.clone(), thread, id, identity, values })
+    }
+
+    pub(super) fn run_context(&self, run: RunKey) -> Result<RunContext, Error> {
+        let thread =
+            self.thread_context(self.trace[run].thread, self.trace[run].identity.clone())?;
+        let LiveRun { message, stop, .. } = &self.runs[run.0];
+        Ok(RunContext { thread, run, message: message.clone(), stop: stop.subscribe() })
+    }
+
+    /// Ends the app, and stops listening to it.
+    pub(super) fn close(&mut self) -> Remains {
+        self.lives += 1;
+        let tasks: Vec<_> = self.runs.iter_mut().flat_map(|run| run.tasks.drain(..)).collect();
+        tasks.iter().for_each(JoinHandle::abort);
+        let waiters: Vec<_> =
+            self.actions.iter_mut().filter_map(|action| action.waiter.take()).collect();
+        let values: Vec<_> = self.threads.iter_mut().map(std::mem::take).collect();
+        Remains { tasks, _values: Box::new((self.app.take(), self.life.take(), values, waiters)) }
+    }
+
+    /// [`close`](Self::close), and cancels the runs that cannot outlive the app.
+    pub(super) fn crash(&mut self) -> Remains {
+        let remains = self.close();
+        let survives = |state: &Self, run: RunKey| {
+            let thread = state.trace.thread_of(run);
+            thread.profile.durable
+                && thread.parent.is_none()
+                && state.trace.open_actions(run).next().is_some()
+        };
+        let active = self.trace.threads.iter().flat_map(|thread| thread.active.iter().copied());
+        let lost: Vec<_> = active.filter(|&run| !survives(self, run)).collect();
+        self.record(Event::Crashed);
+        self.runs.iter_mut().for_each(|run| run.returned = None);
+        lost.into_iter().for_each(|run| self.end_run(run, End::Cancelled));
+        remains
+    }
+}

@@ -1,0 +1,267 @@
+//! The one lock behind every handle, and the waits on it.
+
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::call::DirectCall;
+use super::endings::Return;
+use super::ids::Ids;
+use super::panics::Watch;
+use crate::agent::{Answer, App, Ask, Attachment, Host, ThreadValues, UserMessage};
+use crate::base::error::{Code, Error, Refusal, Result};
+use crate::base::{background, lock};
+use crate::model::Model;
+use crate::trace::{ActionKey, Event, Raised, RunKey, Trace, TroubleKind};
+
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Hears of each event as it is recorded.
+pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
+
+pub(super) struct Shared {
+    pub(super) model: Model,
+    /// The test's own choice, which outranks an agent's.
+    pub(super) chosen_timeout: Option<Duration>,
+    pub(super) test_thread: ThreadId,
+    pub(super) watch: Mutex<Watch>,
+    /// The state read that the next is compared with. Held across a read, so that none overlap.
+    pub(super) last_state: tokio::sync::Mutex<Option<Value>>,
+    pub(super) changed: Notify,
+    state: Mutex<State>,
+    observer: Option<Observer>,
+}
+
+/// The trace, and the live things that cannot be in one: tasks, channels and the app's values.
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) trace: Trace,
+    pub(super) ids: Ids,
+    pub(super) app: Option<Arc<App>>,
+    pub(super) life: Option<Life>,
+    /// Counts restarts, so that what is left of an old app is not listened to.
+    pub(super) lives: usize,
+    pub(super) threads: Vec<ThreadValues>,
+    pub(super) runs: Vec<LiveRun>,
+    pub(super) actions: Vec<LiveAction>,
+    /// By scope and id.
+    pub(super) uploads: HashMap<(String, String), Attachment>,
+    /// The app has been at work since the last state read.
+    pub(super) has_unread_work: bool,
+    /// Where a Rust test made the runtime. A worker's is judged by its scenario instead.
+    pub(super) judged_at: Option<&'static Location<'static>>,
+    pub(super) last_refusal: Weak<Refusal>,
+}
+
+/// One build of the app.
+pub(super) struct Life {
+    pub(super) executor: Handle,
+    pub(super) host: Arc<dyn Host>,
+}
+
+pub(super) struct LiveRun {
+    pub(super) message: Arc<UserMessage>,
+    pub(super) stop: watch::Sender<bool>,
+    pub(super) tasks: Vec<JoinHandle<()>>,
+    /// How the app returned. It takes effect when no call into the app is left.
+    pub(super) returned: Option<Return>,
+    pub(super) direct: Option<DirectCall>,
+    /// It carries an answer that the app has had, or that came after a stop.
+    pub(super) is_replay: bool,
+    pub(super) had_to_queue: bool,
+}
+
+pub(super) struct LiveAction {
+    pub(super) ask: Ask,
+    /// The app's side of an inline ask, while it waits.
+    pub(super) waiter: Option<oneshot::Sender<Answer>>,
+    /// The first of the asks that the app returned along with this one.
+    pub(super) batch: ActionKey,
+}
+
+/// The state, locked. Waiters are woken on release if anything was recorded.
+pub(super) struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    pub(super) shared: &'a Arc<Shared>,
+    events_before: usize,
+}
+
+impl Shared {
+    pub(super) fn new(
+        model: Model,
+        chosen_timeout: Option<Duration>,
+        observer: Option<Observer>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            model,
+            chosen_timeout,
+            test_thread: std::thread::current().id(),
+            watch: Mutex::default(),
+            last_state: tokio::sync::Mutex::default(),
+            changed: Notify::new(),
+            state: Mutex::default(),
+            observer,
+        })
+    }
+
+    pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
+        let state = lock(&self.state);
+        let mut locked = Locked { events_before: state.trace.events.len(), state, shared: self };
+        let panics = std::mem::take(&mut lock(&self.watch).panics);
+        for panic in panics {
+            locked.raise_panic(panic);
+        }
+        locked
+    }
+
+    pub(super) fn app(self: &Arc<Self>) -> Result<Arc<App>, Error> {
+        self.lock().app()
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.chosen_timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// Waits, with no deadline, until `check` finds what it looks for.
+    pub(super) async fn until<T>(
+        self: &Arc<Self>,
+        mut check: impl FnMut(&mut Locked<'_>) -> Option<T>,
+    ) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = check(&mut self.lock()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    /// The future's output, or `None` at the deadline.
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let _watched = Watch::over(&self.watch, limit);
+        background::within(limit, future).await
+    }
+
+    /// Runs the user's code where the app runs, and refuses if it fails, panics or takes too long.
+    pub(super) async fn in_app<T: Send + 'static>(
+        self: &Arc<Self>,
+        what: &str,
+        limit: Option<Duration>,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let limit = limit.unwrap_or(self.timeout());
+        let task = self.lock().life()?.executor.spawn(work);
+        let abort = task.abort_handle();
+        match self.within(limit, task).await {
+            Some(Ok(result)) => result.map_err(|error| Error::from_app(error, Code::CommandFailed)),
+            Some(Err(error)) => {
+                let how =
+                    error.try_into_panic().map_or("was ended by a restart".to_owned(), |payload| {
+                        format!("panicked: {}", super::panics::message_of(&*payload))
+                    });
+                Err(Error::new(Code::CommandFailed, format!("{what} {how}")))
+            }
+            None => {
+                abort.abort();
+                Err(Error::new(
+                    Code::TurnTimeout,
+                    format!("{what} did not return within {limit:?}"),
+                ))
+            }
+        }
+    }
+
+    /// Points a refusal at the user's line.
+    #[track_caller]
+    pub(super) fn blame<T>(self: &Arc<Self>, result: Result<T, Error>) -> Result<T, Error> {
+        let caller = Location::caller();
+        result.map_err(|error| self.blame_at(error, caller))
+    }
+
+    /// [`blame`](Self::blame) for a future, since an `async fn` cannot see its caller.
+    #[track_caller]
+    pub(super) fn blamed<T>(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        let caller = Location::caller();
+        async move { work.await.map_err(|error| self.blame_at(error, caller)) }
+    }
+
+    pub(super) fn blame_at(
+        self: &Arc<Self>,
+        error: Error,
+        caller: &'static Location<'static>,
+    ) -> Error {
+        let error = error.at(caller);
+        self.lock().last_refusal = Arc::downgrade(&error.0);
+        error
+    }
+}
+
+fn not_running() -> Error {
+    Error::new(Code::ReloadFailed, "the app is not running")
+        .help("keep the `TestRuntime` in scope for as long as its threads are used, and check that any restart succeeded")
+}
+
+impl Locked<'_> {
+    pub(super) fn app(&self) -> Result<Arc<App>, Error> {
+        self.app.clone().ok_or_else(not_running)
+    }
+
+    pub(super) fn life(&self) -> Result<&Life, Error> {
+        self.life.as_ref().ok_or_else(not_running)
+    }
+
+    pub(super) fn record(&mut self, event: Event) {
+        if let Some(observer) = &self.shared.observer {
+            observer(&event);
+        }
+        self.trace.record(event);
+    }
+
+    /// Records a trouble that fails the test unless it is expected.
+    pub(super) fn raise(
+        &mut self,
+        run: Option<RunKey>,
+        kind: TroubleKind,
+        message: String,
+        notes: Vec<String>,
+    ) {
+        self.record(Event::Troubled(Arc::new(Raised { run, kind, message, rule: None, notes })));
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        if self.trace.events.len() > self.events_before {
+            self.shared.changed.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! A conversation with one agent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::client::Client;
+use super::pending::Pending;
+use super::run::Run;
+use super::runs::sent;
+use super::shared::{DEFAULT_TIMEOUT, Locked};
+use crate::agent::erased::AnyAgent;
+use crate::agent::{Attachment, ThreadContext, UserMessage};
+use crate::base::error::{Code, Error, Result};
+use crate::base::json::inline;
+use crate::base::text::list;
+use crate::trace::{
+    Event, Outcome, RunKey, ThreadKey, ThreadStatus, ThreadSummary, Transcript, Turn,
+};
+
+/// A conversation, as one [`Client`] sees it.
+#[derive(Clone)]
+pub struct Thread {
+    pub(super) client: Client,
+    pub(super) key: ThreadKey,
+}
+
+impl Thread {
+    /// Such as `t1`.
+    pub fn id(&self) -> String {
+        self.lock().trace[self.key].id.clone()
+    }
+
+    /// Starts a run. A thread that is running refuses with `thread_busy`, and so does a blocked
+    /// one unless its agent takes the message.
+    #[track_caller]
+    pub fn send(
+        &self,
+        message: impl Into<UserMessage>,
+    ) -> impl Future<Output = Result<Run, Error>> {
+        self.client.shared.blamed(self.submit(message.into(), false))
+    }
+
+    /// Starts a run once those before it have ended.
+    #[track_caller]
+    pub fn queue(
+        &self,
+        message: impl Into<UserMessage>,
+    ) -> impl Future<Output = Result<Run, Error>> {
+        self.client.shared.blamed(self.submit(message.into(), true))
+    }
+
+    /// Adds a message to the active run, and returns that run. On an idle thread it starts one.
+    #[track_caller]
+    pub fn steer(
+        &self,
+        message: impl Into<UserMessage>,
+    ) -> impl Future<Output = Result<Run, Error>> {
+        let message = message.into();
+        self.client.shared.blamed(async { Ok(self.steer_or_send(message).await?.0) })
+    }
+
+    /// Discards all that followed a person's message, and runs it again, as `replacement` if one is
+    /// given. With no id it is the message whose run failed; `last` is the newest.
+    #[track_caller]
+    pub fn regenerate(
+        &self,
+        message_id: Option<&str>,
+        replacement: Option<&str>,
+    ) -> impl Future<Output = Result<Run, Error>> {
+        self.client.shared.blamed(async move {
+            let mut message = self.message_to_retry(message_id)?;
+            let id = message.id.clone();
+            self.in_app("rewind", async move |agent, cx| agent.rewind(cx, id).await).await?;
+            self.client.shared.note_outside_changes().await;
+            message.text = replacement.map_or(message.text, str::to_owned);
+            let mut state = self.lock();
+            state.record(Event::Rewound { thread: self.key, message_id: message.id.clone() });
+            let run = state.open_run(self.key, self.client.identity.clone(), message);
+            state.start_queued(self.key);
+            Ok(self.run_at(run))
+        })
+    }
+
+    /// Runs one of the agent's commands, and returns what it returned. A run that the command
+    /// starts has settled by then, or waits on a held reply.
+    #[track_caller]
+    pub fn invoke(
+        &self,
+        command: &str,
+        input: Value,
+    ) -> impl Future<Output = Result<Value, Error>> {
+        self.client.shared.blamed(async move {
+            let commands = self.lock().agent_of(self.key)?.commands();
+            if !commands.iter().any(|known| known.name == command) {
+                return Err(Error::unknown(
+                    Code::UnknownCommand,
+                    "command",
+                    command,
+                    commands.iter().map(|known| &known.name),
+                ));
+            }
+            self.client.shared.note_outside_changes().await;
+            let (name, runs_before) = (command.to_owned(), self.lock().trace[self.key].runs.len());
+            let output = self
+                .in_app(command, async move |agent, cx| agent.invoke(cx, name, input).await)
+                .await?;
+            let started = self.lock().trace[self.key]
+                .runs
+                .iter()
+                .skip(runs_before)
+                .copied()
+                .collect::<Vec<_>>();
+            for run in started {
+                self.run_at(run).wait_until_at_rest().await?;
+            }
+            Ok(output)
+        })
+    }
+
+    /// One of its runs. `last` is the newest.
+    #[track_caller]
+    pub fn run(&self, id: &str) -> Result<Run, Error> {
+        let found = {
+            let trace = &self.lock().trace;
+            let (thread, runs) = (&trace[self.key].id, trace[self.key].runs.iter().rev());
+            runs.clone().find(|&&run| id == "last" || trace[run].id == id).copied().ok_or_else(
+                || {
+                    Error::invalid(format!("{thread} has no run `{id}`")).detail("given", id).note(
+                        format!(
+                            "its newest runs: {}",
+                            list(runs.take(8).map(|&run| &trace[run].id))
+                        ),
+                    )
+                },
+            )
+        };
+        self.client.shared.blame(found.map(|run| self.run_at(run)))
+    }
+
+    /// What waits for a person right now, its subagents' asks included.
+    pub fn pending(&self) -> Vec<Pending> {
+        let state = self.lock();
+        let of_run =
+            |&run: &RunKey| state.trace.pending(run).into_iter().map(move |action| (run, action));
+        let all = state.trace[self.key].active.iter().flat_map(of_run);
+        all.map(|(run, action)| Pending::new(self.run_at(run), action, &state.trace)).collect()
+    }
+
+    /// Where it stands, with the troubles of every run.
+    pub fn summary(&self) -> ThreadSummary {
+        self.lock().trace.summary(self.key)
+    }
+
+    /// All that was said and done.
+    pub fn transcript(&self) -> Transcript {
+        self.lock().trace.transcript(self.key)
+    }
+
+    /// The conversation as the model was last sent it.
+    pub(crate) fn raw_messages(&self) -> Vec<Arc<crate::Message>> {
+        self.lock().trace[self.key].history.clone()
+    }
+
+    /// A file that was attached earlier in this scope.
+    pub(crate) fn uploaded(&self, id: &str) -> Option<Attachment> {
+        self.lock().uploads.get(&(inline(&self.client.identity.scope), id.to_owned())).cloned()
+    }
+
+    /// Takes back a thread that was opened for a command which was then refused.
+    pub(crate) fn discard_if_unused(&self) {
+        let mut state = self.lock();
+        if state.trace[self.key].runs.is_empty() {
+            let id = state.trace[self.key].id.clone();
+            state.ids.threads.give_back(&id);
+            state.record(Event::ThreadDiscarded { thread: self.key });
+        }
+    }
+
+    async fn submit(&self, message: UserMessage, may_queue: bool) -> Result<Run, Error> {
+        let message = self.upload(message).await?;
+        self.client.shared.note_outside_changes().await;
+        let (run, is_blocked) = {
+            let mut state = self.lock();
+            state.app()?;
+            let status = state.trace.status(self.key);
+            if status == ThreadStatus::Running && !may_queue {
+                return Err(self.busy(&state));
+            }
+            let run = state.open_run(self.key, self.client.identity.clone(), message);
+            let is_blocked = status == ThreadStatus::Blocked && !may_queue;
+            if is_blocked {
+                state.record(Event::RunStarted { run });
+                state.drive(run, async |agent, cx| agent.run_while_blocked(cx).await);
+            }
+            state.start_queued(self.key);
+            state.runs[run.0].had_to_queue = !state.trace[run].started;
+            (self.run_at(run), is_blocked)
+        };
+        if is_blocked {
+            // Only the app can say whether it takes the message.
+            run.wait_until_started().await?;
+        }
+        Ok(run)
+    }
+
+    /// The run that has the message, and if it was steered, the turn that it was in.
+    pub(crate) async fn steer_or_send(
+        &self,
+        message: UserMessage,
+    ) -> Result<(Run, Option<Turn>), Error> {
+        let active = self.lock().trace[self.key].active.last().copied();
+        let Some(run) = active else { return Ok((self.submit(message, false).await?, None)) };
+        let mut message = self.upload(message).await?;
+        let (cx, turn) = {
+            let mut state = self.lock();
+            message.id = state.ids.messages.take();
+            (state.run_context(run)?, state.trace.turn(run, state.has_state_read()))
+        };
+        let sent = sent(&message);
+        let steered =
+            self.in_app("steer", async move |agent, _| agent.steer(cx, message).await).await;
+        let mut state = self.lock();
+        steered.inspect_err(|_| state.ids.messages.give_back(&sent.id))?;
+        state.record(Event::Steered { run, message: sent });
+        Ok((self.run_at(run), Some(turn)))
+    }
+
+    async fn upload(&self, mut message: UserMessage) -> Result<UserMessage, Error> {
+        message.id.clear();
+        for file in &mut message.attachments {
+            if file.id.is_empty() {
+                file.id = self.lock().ids.files.take();
+            } else if self.uploaded(&file.id).is_some_and(|known| known.bytes == file.bytes) {
+                continue;
+            }
+            let copy = file.clone();
+            let uploaded =
+                self.in_app("upload", async move |agent, cx| agent.upload(cx, copy).await).await;
+            let mut state = self.lock();
+            let id = uploaded.inspect_err(|_| state.ids.files.give_back(&file.id));
+            file.id = id.map_err(|error| match error.code() {
+                Code::Unsupported => Error::new(
+                    Code::AttachmentsUnsupported,
+                    "this agent takes no attachments, so nothing was sent",
+                ),
+                _ => error,
+            })?;
+            state
+                .uploads
+                .insert((inline(&self.client.identity.scope), file.id.clone()), file.clone());
+        }
+        Ok(message)
+    }
+
+    fn message_to_retry(&self, id: Option<&str>) -> Result<UserMessage, Error> {
+        let state = self.lock();
+        let trace = &state.trace;
+        if trace.status(self.key) != ThreadStatus::Idle {
+            return Err(self.busy(&state).recover_by(&["resolve_pending_action", "stop_run"]));
+        }
+        let found = trace.messages(self.key).rfind(|(run, sent)| match id {
+            Some(id) => id == "last" || sent.id == id,
+            None => trace.outcome(*run) == Outcome::Failed,
+        });
+        let Some((run, sent)) = found else {
+            let (thread, known) = (
+                &trace[self.key].id,
+                trace.messages(self.key).rev().take(8).map(|(_, sent)| &sent.id),
+            );
+            let error = match id {
+                Some(id) => {
+                    Error::invalid(format!("{thread} has no message `{id}`")).detail("given", id)
+                }
+                None => Error::invalid(format!(
+                    "no run failed on {thread}, so there is nothing to retry"
+                ))
+                .detail("reason", "nothing_failed"),
+            };
+            return Err(error.help(format!(
+                "name a message with `--message`; the newest are: {}",
+                list(known)
+            )));
+        };
+        let scope = inline(&trace[run].identity.scope);
+        let file = |info: &crate::FileInfo| {
+            state.uploads.get(&(scope.clone(), info.file_id.clone())).cloned()
+        };
+        let attachments = sent.attachments.iter().filter_map(file).collect();
+        Ok(UserMessage {
+            id: sent.id.clone(),
+            text: sent.text.clone(),
+            client_data: sent.client_data.clone(),
+            attachments,
+        })
+    }
+
+    pub(super) fn busy(&self, state: &Locked<'_>) -> Error {
+        let thread = &state.trace[self.key];
+        let error = Error::new(Code::ThreadBusy, format!("{} is busy", thread.id))
+            .detail("threadId", &*thread.id)
+            .recover_by(&["resolve_pending_action", "send_with_queue", "send_with_steer"]);
+        let Some(&run) = thread.active.first() else { return error };
+        let (id, waits) = (&state.trace[run].id, state.trace.outcome(run) == Outcome::Blocked);
+        (error.detail("activeRunId", &**id))
+            .label(format!(
+                "{id} is {}",
+                if waits { "waiting for a person" } else { "still running" }
+            ))
+            .notes(state.trace.turn(run, false).story())
+            .help("answer or stop that run first, or queue or steer this message")
+    }
+
+    async fn in_app<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        &self,
+        what: &str,
+        work: impl FnOnce(Arc<dyn AnyAgent>, ThreadContext) -> F + Send + 'static,
+    ) -> Result<T, Error> {
+        let (agent, cx) = {
+            let state = self.lock();
+            (
+                state.agent_of(self.key)?,
+                state.thread_context(self.key, self.client.identity.clone())?,
+            )
+        };
+        let work = async move { work(agent, cx).await };
+        self.client.shared.in_app(&format!("`{what}`"), Some(self.timeout()), work).await
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.client
+            .timeout
+            .or_else(|| self.lock().trace[self.key].profile.timeout)
+            .unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub(super) fn run_at(&self, key: RunKey) -> Run {
+        Run { thread: self.clone(), key }
+    }
+
+    pub(super) fn lock(&self) -> Locked<'_> {
+        self.client.shared.lock()
+    }
+}

@@ -1,0 +1,108 @@
+//! The checks at the end of a Rust test. They run on drop, so no test can forget them.
+
+use std::cell::RefCell;
+use std::sync::{Arc, mpsc};
+
+use super::shared::Shared;
+use crate::base::diagnostic::{Diagnostic, Place};
+use crate::base::error::Error;
+use crate::base::text::count;
+use crate::base::{BoxFuture, background};
+use crate::model::Reply;
+use crate::trace::{Trace, Trouble, TroubleKind};
+
+thread_local! {
+    /// The runtimes whose verdict waits for the result of the `#[harness_test::test]` on this thread.
+    static DEFERRED: RefCell<Option<Vec<Arc<Shared>>>> = const { RefCell::new(None) };
+}
+
+/// Runs a test. Knowing its result, the checks need not hide an error that it returns.
+pub(crate) fn judged<T>(test: impl FnOnce() -> T, has_failed: impl FnOnce(&T) -> bool) -> T {
+    DEFERRED.set(Some(Vec::new()));
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(test));
+    let has_failed = result.as_ref().map_or(true, has_failed);
+    for shared in DEFERRED.take().unwrap_or_default() {
+        judge(&shared, has_failed);
+    }
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+pub(super) fn conclude(shared: &Arc<Shared>) {
+    let is_deferred = DEFERRED.with_borrow_mut(|deferred| {
+        deferred.as_mut().map(|all| all.push(shared.clone())).is_some()
+    });
+    if !is_deferred {
+        judge(shared, std::thread::panicking());
+    }
+}
+
+fn judge(shared: &Arc<Shared>, has_failed: bool) {
+    let state = shared.lock();
+    let Some(made_at) = state.judged_at else { return };
+    let alarm = state.trace.alarms.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
+        unexpected(alarm)
+            .at(Place::of_caller(made_at), format!("a `{}` trouble in this runtime", alarm.kind))
+    });
+    if has_failed {
+        // It may well be the cause. An unused reply, though, is only a consequence.
+        return alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
+    }
+    let unused = shared.model.unused();
+    let Some(failure) = alarm.or_else(|| {
+        let (_, first) = unused.first()?;
+        Some(
+            unused_replies(&unused, &state.trace)
+                .at(Place::of_caller(first.origin), "no request took this"),
+        )
+    }) else {
+        return;
+    };
+    // A refusal that is still alive is on its way out of the test, and the panic would hide it.
+    if let Some(refusal) = state.last_refusal.upgrade() {
+        eprintln!("{:#}\n", Error(refusal));
+    }
+    drop(state);
+    failure.raise();
+}
+
+fn unexpected(alarm: &Trouble) -> Diagnostic {
+    alarm.diagnostic().note(format!(
+        "if the test is about this, say so: `turn.troubles().assert_one(TroubleKind::{:?})`",
+        alarm.kind
+    ))
+}
+
+/// The failure for replies that no request took, without its place.
+pub(crate) fn unused_replies(unused: &[(usize, Reply)], trace: &Trace) -> Diagnostic {
+    let failure = Diagnostic::new(format!(
+        "{} never used",
+        count(unused.len(), "scripted reply was", "scripted replies were")
+    ))
+    .notes(unused.iter().take(5).map(|(_, reply)| format!("unused: {reply:?}")));
+    let last_run = trace.runs.len().checked_sub(1).map(crate::trace::RunKey);
+    let failure = failure.notes(last_run.into_iter().flat_map(|run| trace.turn(run, true).story()));
+    match trace.scripted_requests().next_back() {
+        Some(last) => failure
+            .note(format!(
+                "the last request was:\n  {}",
+                trace.request(last).outline().join("\n  ")
+            ))
+            .help("wait for the run that should take it, remove it, or mark it `optional`"),
+        None if last_run.is_none() => failure.help("send a message, or remove the reply"),
+        None => failure.note("no request reached the mock").help(super::run::UNREACHED_HELP),
+    }
+}
+
+/// Runs the teardowns of kept values. They cannot use the test's runtime, which is in a drop.
+pub(super) fn tear_down(shared: &Arc<Shared>, teardowns: Vec<BoxFuture<'static, ()>>) {
+    for teardown in teardowns {
+        let (done, finished) = mpsc::channel();
+        background::handle().spawn(async move { done.send(super::panics::catch(teardown).await) });
+        let problem = match finished.recv_timeout(shared.timeout()) {
+            Ok(Ok(())) => continue,
+            Ok(Err(panic)) => format!("a teardown panicked: {panic}"),
+            Err(_) => format!("a teardown did not finish within {:?}", shared.timeout()),
+        };
+        shared.lock().raise(None, TroubleKind::Panic, problem, Vec::new());
+    }
+}

@@ -1,0 +1,213 @@
+//! `expect`: the checks that accepting a snapshot never overrides.
+
+use std::path::Path;
+
+use clap::{ArgGroup, Args};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::error::Error;
+use crate::base::json::{brief, child_pointer, inline, side_by_side, sorted};
+use crate::base::text::{count, list, nearest};
+use crate::command::{Json, load_json};
+
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
+#[command(group(ArgGroup::new("check").required(true).multiple(true)))]
+pub(crate) struct Expect {
+    /// Objects match as subsets, and arrays by length and element
+    #[arg(group = "check", allow_negative_numbers = true)]
+    json: Option<Json>,
+    /// Check this part of the result
+    #[arg(long, value_name = "POINTER", value_parser = parse_pointer, default_value = "")]
+    at: String,
+    /// Objects may have no other fields
+    #[arg(long, requires = "json")]
+    exact: bool,
+    /// It holds this text
+    #[arg(long, value_name = "TEXT", group = "check", allow_hyphen_values = true)]
+    contains: Vec<String>,
+    /// It does not hold this text
+    #[arg(long, value_name = "TEXT", group = "check", allow_hyphen_values = true)]
+    lacks: Vec<String>,
+}
+
+pub(crate) fn parse_pointer(text: &str) -> Result<String, &'static str> {
+    match text.is_empty() || text.starts_with('/') {
+        true => Ok(text.to_owned()),
+        false => Err("a JSON Pointer starts with a slash, as in /toolCalls/0/output"),
+    }
+}
+
+impl Expect {
+    pub(super) fn load(&mut self, base: &Path) -> Result<(), Error> {
+        self.json.iter_mut().try_for_each(|json| load_json(&mut json.0, base))
+    }
+
+    /// Whether it asks for this refusal code or trouble kind.
+    pub(crate) fn names(&self, code: &str) -> bool {
+        self.json.iter().any(|json| json.0.contains(&format!("\"{code}\"")))
+            || self.contains.iter().any(|text| text.contains(code))
+    }
+
+    /// Checks `result`, with `dir` as the scratch folder.
+    pub(crate) fn check(&self, result: &Value, dir: &str) -> Result<(), Error> {
+        let actual = result.pointer(&self.at).ok_or_else(|| self.missing(result))?;
+        let subject = if self.at.is_empty() { "the result" } else { &self.at };
+        if let Some(json) = &self.json {
+            let expected = Json(json.0.replace("{dir}", dir)).value();
+            if let Some(difference) = self.difference(&self.at, &expected, actual) {
+                let error = Error::invalid(format!("{subject} is not as expected"))
+                    .detail("given", &*json.0)
+                    .label(difference);
+                let is_large = inline(&expected).len() > 60;
+                return Err(error.notes(
+                    is_large.then(|| side_by_side(&expected, &self.cut_to(&expected, actual))),
+                ));
+            }
+        }
+        let is_held = |text: &String| holds(actual, &text.replace("{dir}", dir));
+        let failure = |text: &str, verb| {
+            Err(Error::invalid(format!("{subject} {verb} {text:?}"))
+                .detail("given", text)
+                .note(format!("it is {}", brief(actual))))
+        };
+        match (
+            self.contains.iter().find(|text| !is_held(text)),
+            self.lacks.iter().find(|text| is_held(text)),
+        ) {
+            (Some(text), _) => failure(text, "does not contain"),
+            (_, Some(text)) => failure(text, "contains"),
+            _ => Ok(()),
+        }
+    }
+
+    fn missing(&self, result: &Value) -> Error {
+        let ancestors = self.at.rmatch_indices('/').map(|(end, _)| &self.at[..end]);
+        let (pointer, found) = ancestors
+            .filter_map(|pointer| Some((pointer, result.pointer(pointer)?)))
+            .next()
+            .unwrap_or(("", result));
+        let subject = if pointer.is_empty() { "the result" } else { pointer };
+        let label = match found {
+            Value::Object(fields) => format!(
+                "{subject} has {}",
+                list(sorted(fields).into_iter().take(12).map(|(name, _)| name))
+            ),
+            other => format!("{subject} is {}", brief(other)),
+        };
+        Error::invalid(format!("the result has nothing at {}", self.at))
+            .detail("given", &*self.at)
+            .label(label)
+    }
+
+    /// The first place where `actual` falls short.
+    fn difference(&self, at: &str, expected: &Value, actual: &Value) -> Option<String> {
+        let subject = if at.is_empty() { "it" } else { at };
+        match (expected, actual) {
+            (Value::Object(expected), Value::Object(actual)) => {
+                let unexpected = sorted(actual)
+                    .into_iter()
+                    .find(|(name, _)| self.exact && !expected.contains_key(*name));
+                let differing =
+                    sorted(expected).into_iter().find_map(|(name, field)| match actual.get(name) {
+                        Some(found) => self.difference(&child_pointer(at, name), field, found),
+                        None => Some(match nearest(name, actual.keys()) {
+                            Some(meant) => format!("{subject} has no `{name}`, but has `{meant}`"),
+                            None => format!("{subject} has no `{name}`"),
+                        }),
+                    });
+                differing.or(unexpected.map(|(name, _)| format!("{subject} also has `{name}`")))
+            }
+            (Value::Array(expected), Value::Array(actual)) if expected.len() != actual.len() => {
+                Some(format!(
+                    "{subject} has {}, not {}",
+                    count(actual.len(), "item", "items"),
+                    expected.len()
+                ))
+            }
+            (Value::Array(expected), Value::Array(actual)) => {
+                (expected.iter().zip(actual).enumerate()).find_map(|(i, (expected, actual))| {
+                    self.difference(&format!("{at}/{i}"), expected, actual)
+                })
+            }
+            // 129 and 129.0 are one number, but two large integers are compared exactly.
+            (Value::Number(a), Value::Number(b))
+                if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() =>
+            {
+                None
+            }
+            _ => (expected != actual)
+                .then(|| format!("{subject} is {}, not {}", brief(actual), brief(expected))),
+        }
+    }
+
+    /// `actual` without the fields that `expected` leaves open, so that a diff shows only faults.
+    fn cut_to(&self, expected: &Value, actual: &Value) -> Value {
+        match (expected, actual) {
+            (Value::Object(expected), Value::Object(actual)) if !self.exact => expected
+                .iter()
+                .filter_map(|(name, field)| {
+                    Some((name.clone(), self.cut_to(field, actual.get(name)?)))
+                })
+                .collect(),
+            (Value::Array(expected), Value::Array(actual)) => actual
+                .iter()
+                .enumerate()
+                .map(|(i, item)| self.cut_to(&expected.get(i).cloned().unwrap_or_default(), item))
+                .collect(),
+            _ => actual.clone(),
+        }
+    }
+}
+
+/// Whether `text` is in one of the value's strings, or in its JSON, compact or spaced.
+fn holds(value: &Value, text: &str) -> bool {
+    fn in_a_string(value: &Value, text: &str) -> bool {
+        match value {
+            Value::String(string) => string.contains(text),
+            Value::Array(items) => items.iter().any(|item| in_a_string(item, text)),
+            Value::Object(fields) => fields.values().any(|field| in_a_string(field, text)),
+            _ => false,
+        }
+    }
+    let compact = || {
+        let mut value = value.clone();
+        value.sort_all_objects();
+        value.to_string()
+    };
+    in_a_string(value, text)
+        || (!value.is_string() && (inline(value).contains(text) || compact().contains(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::super::Statement;
+    use super::super::read::parse_words;
+
+    #[rstest]
+    #[case(&[r#"{"a": {"n": 129.0}}"#], "")]
+    #[case(&[r#"{"a": {"n": 130}}"#], "/a/n is 129, not 130")]
+    #[case(&[r#"{"big": 9007199254740992}"#], "/big is 9007199254740993, not 9007199254740992")]
+    #[case(&[r#"{"lisst": null}"#], "it has no `lisst`, but has `list`")]
+    #[case(&[r#"{"list": []}"#], "/list has 1 item, not 0")]
+    #[case(&[r#"{"list": [{}]}"#], "")]
+    #[case(&["--at", "/a", "--exact", r#"{"n": 129}"#], "/a also has `path`")]
+    #[case(&["--at", "/a/path", r#""{dir}/x""#], "")]
+    #[case(&["--at", "/a/b/c", "--lacks", "x"], "/a has `n`, `path`")]
+    #[case(&["--contains", r#"say "hi""#, "--contains", r#""n": 129"#, "--contains", r#""n":129"#], "")]
+    #[case(&["--contains", "bye"], "the result does not contain \"bye\"")]
+    #[case(&["--at", "/list", "--lacks", "hi"], "/list contains \"hi\"")]
+    fn a_failed_check_names_the_difference(#[case] words: &[&str], #[case] expected: &str) {
+        let result = json!({ "a": { "n": 129, "path": "/tmp/x" }, "big": 9_007_199_254_740_993_u64, "list": [{ "text": "say \"hi\"" }] });
+        let Ok(Statement::Expect(expect)) = parse_words(["expect"].iter().chain(words).copied())
+        else {
+            panic!("no expect")
+        };
+        let failure =
+            expect.check(&result, "/tmp").err().map(|error| error.diagnostic()).unwrap_or_default();
+        assert_eq!(if failure.label.is_empty() { failure.title } else { failure.label }, expected);
+    }
+}

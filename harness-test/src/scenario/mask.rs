@@ -1,0 +1,265 @@
+//! Hides the values that change from one run to the next.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use clap::{ArgGroup, Args};
+use regex_lite::{Captures, Regex};
+use serde_json::Value;
+
+use super::expect::parse_pointer;
+use crate::base::json::{inline, visit_at};
+
+const MASKED: &str = "[masked]";
+
+#[derive(Clone, Debug, Args)]
+#[command(group(ArgGroup::new("what").required(true)))]
+pub(crate) struct Mask {
+    /// A place in any result, or in the state; `*` stands for any key
+    #[arg(group = "what", value_parser = parse_pointer)]
+    pointer: Option<String>,
+    /// Text that matches this regular expression
+    #[arg(long, value_name = "RE", group = "what", value_parser = Regex::new, allow_hyphen_values = true)]
+    regex: Option<Regex>,
+}
+
+/// A UUID, a timestamp, or a loopback port.
+static CHANGING: LazyLock<Regex> = LazyLock::new(|| {
+    let uuid = "(?<uuid>[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})";
+    let time = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC|[+-]\d\d:?\d\d)?";
+    let port = r"(?<host>127\.0\.0\.1|localhost|\[::1\]):\d{2,5}";
+    Regex::new(&format!("{uuid}|{time}|{port}")).expect("the pattern is valid")
+});
+
+/// Spares most text the regular expression, which is slow in a debug build.
+fn may_change(text: &str) -> bool {
+    let is_uuid = |bytes: &[u8]| bytes[0] == b'-' && bytes[5] == b'-' && bytes[10] == b'-';
+    let is_time_or_port =
+        |bytes: &[u8]| bytes[0] == b':' && bytes[1].is_ascii_digit() && bytes[2].is_ascii_digit();
+    text.len() >= 12
+        && (text.as_bytes().windows(11).any(is_uuid)
+            || text.as_bytes().windows(3).any(is_time_or_port))
+}
+
+/// Whether the starting state is needed to mask `value`.
+pub(super) fn has_changing_text(value: &Value) -> bool {
+    match value {
+        Value::String(text) => may_change(text),
+        Value::Array(items) => items.iter().any(has_changing_text),
+        Value::Object(fields) => {
+            fields.iter().any(|(name, field)| may_change(name) || has_changing_text(field))
+        }
+        _ => false,
+    }
+}
+
+pub(super) struct Masker<'a> {
+    masks: Vec<&'a Mask>,
+    /// Folders, and what stands for each.
+    paths: Vec<(String, &'static str)>,
+    /// A changing-looking text, and what is shown for it. One that was there at the start stays.
+    shown_as: HashMap<String, String>,
+    uuids: usize,
+    /// A number between this and now, in seconds or finer, is a timestamp.
+    started: SystemTime,
+}
+
+impl<'a> Masker<'a> {
+    /// `fixed` is the text of the scenario and of the starting state.
+    pub(super) fn new(
+        masks: Vec<&'a Mask>,
+        paths: Vec<(String, &'static str)>,
+        fixed: &str,
+        started: SystemTime,
+    ) -> Self {
+        let fixed = fixed
+            .split(['"', '\n'])
+            .filter(|text| may_change(text))
+            .flat_map(|text| CHANGING.find_iter(text));
+        let shown_as =
+            fixed.map(|found| (found.as_str().to_owned(), found.as_str().to_owned())).collect();
+        Self { masks, paths, shown_as, uuids: 0, started }
+    }
+
+    pub(super) fn apply(&mut self, result: &mut Value) {
+        for pointer in self.masks.iter().filter_map(|mask| mask.pointer.as_deref()) {
+            visit_at(result, pointer, &mut |value| *value = MASKED.into());
+            for change in
+                result.get_mut("stateChanges").and_then(Value::as_array_mut).into_iter().flatten()
+            {
+                mask_change(change, pointer);
+            }
+        }
+        // A path may hold a random id, which must not decide the order.
+        if let Some(changes) = result.get_mut("stateChanges").and_then(Value::as_array_mut) {
+            changes.sort_by_cached_key(|change| {
+                (blanked(change["path"].as_str().unwrap_or_default()), blanked(&inline(change)))
+            });
+        }
+        self.walk(result);
+    }
+
+    fn walk(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.text(std::mem::take(text)),
+            Value::Number(number)
+                if number.as_f64().is_some_and(|number| self.is_recent(number)) =>
+            {
+                *value = "[time]".into()
+            }
+            Value::Number(number)
+                if self.regexes().any(|regex| regex.is_match(&number.to_string())) =>
+            {
+                *value = MASKED.into()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item)),
+            Value::Object(fields) => {
+                let mut entries: Vec<_> = std::mem::take(fields).into_iter().collect();
+                entries.sort_by_cached_key(|(name, field)| {
+                    (blanked(name), may_change(name).then(|| blanked(&inline(field))))
+                });
+                for (name, mut field) in entries {
+                    let mut name = self.text(name);
+                    self.walk(&mut field);
+                    // Two keys that are masked alike are still two.
+                    while fields.contains_key(&name) {
+                        name.push('+');
+                    }
+                    fields.insert(name, field);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn regexes(&self) -> impl Iterator<Item = &'a Regex> {
+        self.masks.iter().filter_map(|mask| mask.regex.as_ref())
+    }
+
+    fn is_recent(&self, number: f64) -> bool {
+        let seconds =
+            |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        number > 1e9 && {
+            let window = seconds(self.started) - 1.0..=seconds(SystemTime::now());
+            [1.0, 1e3, 1e6, 1e9].iter().any(|per_second| window.contains(&(number / per_second)))
+        }
+    }
+
+    fn text(&mut self, mut text: String) -> String {
+        for (path, name) in &self.paths {
+            if text.contains(path) {
+                text = text.replace(path, name);
+            }
+        }
+        text =
+            self.regexes().fold(text, |text, regex| regex.replace_all(&text, MASKED).into_owned());
+        if !may_change(&text) {
+            return text;
+        }
+        let replaced = CHANGING.replace_all(&text, |found: &Captures<'_>| {
+            let shown = self.shown_as.entry(found[0].to_owned()).or_insert_with(|| {
+                match (found.name("uuid"), found.name("host")) {
+                    (Some(_), _) => {
+                        self.uuids += 1;
+                        format!("[uuid-{}]", self.uuids)
+                    }
+                    (_, Some(host)) => format!("{}:[port]", host.as_str()),
+                    _ => "[time]".to_owned(),
+                }
+            });
+            shown.clone()
+        });
+        replaced.into_owned()
+    }
+}
+
+fn blanked(text: &str) -> String {
+    if may_change(text) { CHANGING.replace_all(text, "").into_owned() } else { text.to_owned() }
+}
+
+/// Applies a pointer into the state to one change of it.
+fn mask_change(change: &mut Value, pointer: &str) {
+    let Some(path) = change["path"].as_str().map(str::to_owned) else { return };
+    let mut wanted = pointer.split('/');
+    if path.split('/').zip(wanted.by_ref()).all(|(key, wanted)| wanted == "*" || key == wanted) {
+        let below: String = wanted.map(|key| format!("/{key}")).collect();
+        for side in ["from", "to"] {
+            visit_at(change, &format!("/{side}{below}"), &mut |value| *value = MASKED.into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const SEEDED: &str = "11111111-1111-4111-8111-111111111111";
+
+    fn masked(masks: &[Mask], mut result: Value) -> Value {
+        let fixed = format!("\"{SEEDED}\" at 2020-01-01T00:00:00Z");
+        Masker::new(
+            masks.iter().collect(),
+            vec![("/tmp/h/dir".into(), "{dir}")],
+            &fixed,
+            SystemTime::now(),
+        )
+        .apply(&mut result);
+        result
+    }
+
+    #[test]
+    fn what_was_not_there_at_the_start_is_masked_with_no_help() {
+        let (a, b) =
+            ("f0000000-0000-4000-8000-000000000000", "a0000000-0000-4000-8000-000000000000");
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+        let before = json!([
+            a,
+            b,
+            a,
+            SEEDED,
+            "2020-01-01T00:00:00Z",
+            "at 2027-01-02 03:04:05.6+01:00",
+            now,
+            1_600_000_000,
+            "http://127.0.0.1:4821/tmp/h/dir/x"
+        ]);
+        let after = json!([
+            "[uuid-1]",
+            "[uuid-2]",
+            "[uuid-1]",
+            SEEDED,
+            "2020-01-01T00:00:00Z",
+            "at [time]",
+            "[time]",
+            1_600_000_000,
+            "http://127.0.0.1:[port]{dir}/x"
+        ]);
+        assert_eq!(masked(&[], before), after);
+    }
+
+    #[test]
+    fn rows_under_random_ids_are_numbered_by_their_content() {
+        let rows = |first: &str, second: &str| json!({ format!("{first}{}", &SEEDED[1..]): "x", format!("{second}{}", &SEEDED[1..]): "y" });
+        assert_eq!(masked(&[], rows("a", "b")), masked(&[], rows("b", "a")));
+    }
+
+    #[test]
+    fn a_pointer_masks_results_and_changes_to_the_state() {
+        let masks = [
+            Mask { pointer: Some("/rows/*/id".into()), regex: None },
+            Mask { pointer: None, regex: Regex::new("tok_[a-z]+").ok() },
+        ];
+        let result = |id: Value, token: &str| {
+            json!({ "rows": [{ "id": id, "n": 1 }], "answer": token, "stateChanges": [
+                { "path": "/other", "to": 3 }, { "path": "/rows/0/id", "to": id }, { "path": "/rows/1", "to": { "id": id, "n": 2 } },
+            ] })
+        };
+        assert_eq!(
+            masked(&masks, result(7.into(), "is tok_abc")),
+            result(MASKED.into(), "is [masked]")
+        );
+    }
+}

@@ -1,0 +1,282 @@
+//! Reads a scenario file, and those that it includes, before any of it runs.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use super::expect::Expect;
+use super::mask::Mask;
+use super::words::{self, Word};
+use crate::base::diagnostic::{Diagnostic, Place};
+use crate::base::error::Error;
+use crate::base::lock;
+use crate::base::text::read_text;
+use crate::command::Command;
+
+const DEEPEST_INCLUDE: usize = 16;
+const MOST_STEPS: usize = 1_000_000;
+
+/// How a command may start when it is pasted from a terminal.
+const PROMPTS: &[&[&str]] = &[
+    &["$"],
+    &["cargo", "harness"],
+    &["pnpm", "--silent", "harness"],
+    &["pai-harness"],
+    &["harness"],
+];
+
+#[derive(Parser)]
+#[command(
+    name = "",
+    no_binary_name = true,
+    disable_help_subcommand = true,
+    disable_help_flag = true
+)]
+struct Line {
+    #[command(subcommand)]
+    statement: Statement,
+    /// Accepted so that a pasted command runs as it is.
+    #[arg(long, global = true, hide = true)]
+    output: Option<String>,
+}
+
+/// What a line of a scenario says.
+#[derive(Clone, Subcommand)]
+pub(crate) enum Statement {
+    #[command(flatten)]
+    Command(Box<Command>),
+    /// Check the last result
+    Expect(Expect),
+    /// Hide a changing value in the snapshot
+    Mask(Mask),
+    /// Run another file's commands here
+    Include { file: PathBuf },
+}
+
+struct Source {
+    /// As failures show it.
+    name: String,
+    text: String,
+}
+
+/// A statement, and where it stands.
+#[derive(Clone)]
+pub struct Step {
+    pub(crate) statement: Statement,
+    pub(crate) words: Vec<Word>,
+    source: Arc<Source>,
+}
+
+/// A scenario with its includes in place.
+#[derive(Default)]
+pub struct Scenario {
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Scenario {
+    /// Reads the file at `path`. Failures show paths relative to `root`.
+    pub fn read(path: &Path, root: &Path) -> Result<Self, Diagnostic> {
+        let mut reader =
+            Reader { root, open: Vec::new(), scenario: Self::default(), has_result: false };
+        let text = reader.open(path).map_err(|error| error.diagnostic())?;
+        reader.add(path, text)?;
+        Ok(reader.scenario)
+    }
+
+    /// Its verbs, in order.
+    pub fn commands(&self) -> impl Iterator<Item = (&Step, &Command)> {
+        self.steps.iter().filter_map(|step| Some((step, step.command()?)))
+    }
+}
+
+struct Reader<'a> {
+    root: &'a Path,
+    /// The files that are being read, outermost first.
+    open: Vec<PathBuf>,
+    scenario: Scenario,
+    has_result: bool,
+}
+
+impl Reader<'_> {
+    fn open(&mut self, path: &Path) -> Result<String, Error> {
+        let text = read_text(path)?;
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.open.contains(&real) {
+            return Err(Error::invalid("this file includes itself").help("break the cycle"));
+        }
+        if self.open.len() > DEEPEST_INCLUDE || self.scenario.steps.len() > MOST_STEPS {
+            return Err(Error::invalid(format!(
+                "includes may nest {DEEPEST_INCLUDE} deep, and make up to {MOST_STEPS} lines"
+            )));
+        }
+        self.open.push(real);
+        Ok(text)
+    }
+
+    fn add(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
+        let name = path.strip_prefix(self.root).unwrap_or(path).display().to_string();
+        let (source, base) = (Arc::new(Source { name, text }), path.parent().unwrap_or(path));
+        let lines = words::split(&source.text).map_err(|error| {
+            Diagnostic::new(error.message).at(source.place(error.span), "").help(error.help)
+        })?;
+        for words in lines.into_iter().map(without_prompt).filter(|words| !words.is_empty()) {
+            let statement = parse(&words).map_err(|error| explain(&error, &words, &source))?;
+            let mut step = Step { statement, words, source: source.clone() };
+            let loaded = match &mut step.statement {
+                Statement::Command(command) => {
+                    self.has_result |= !matches!(**command, Command::Model(_));
+                    command.load(base)
+                }
+                Statement::Expect(_) if !self.has_result => {
+                    Err(Error::invalid("there is no result to check yet")
+                        .help("put `expect` after the command that it checks"))
+                }
+                Statement::Expect(expect) => expect.load(base),
+                Statement::Mask(_) => Ok(()),
+                Statement::Include { file } => {
+                    let included = base.join(&*file);
+                    let text = self.open(&included).map_err(|error| {
+                        error.diagnostic().at(step.place_of(step.words.last()), "")
+                    })?;
+                    self.add(&included, text)?;
+                    continue;
+                }
+            };
+            loaded.map_err(|error| step.blame(&error))?;
+            self.scenario.steps.push(step);
+        }
+        self.open.pop();
+        Ok(())
+    }
+}
+
+fn without_prompt(mut words: Vec<Word>) -> Vec<Word> {
+    for prompt in PROMPTS {
+        if words.iter().map(|word| &word.text).take(prompt.len()).eq(prompt.iter()) {
+            words.drain(..prompt.len());
+        }
+    }
+    words
+}
+
+fn parse(words: &[Word]) -> Result<Statement, clap::Error> {
+    parse_words(words.iter().map(|word| word.text.as_str()))
+}
+
+/// One line's words as a statement, with its files not yet loaded.
+pub(crate) fn parse_words<'a>(
+    words: impl IntoIterator<Item = &'a str>,
+) -> Result<Statement, clap::Error> {
+    // To build the grammar takes many times as long as to parse a line with it.
+    static GRAMMAR: LazyLock<Mutex<clap::Command>> = LazyLock::new(|| Line::command().into());
+    let mut matches = lock(&GRAMMAR).try_get_matches_from_mut(words)?;
+    Line::from_arg_matches_mut(&mut matches).map(|line| line.statement)
+}
+
+/// clap's complaint, with a caret under the word at fault.
+fn explain(error: &clap::Error, words: &[Word], source: &Source) -> Diagnostic {
+    let context = |kind| error.get(kind).map(ToString::to_string).filter(|text| !text.is_empty());
+    let culprits =
+        [ContextKind::InvalidValue, ContextKind::InvalidSubcommand, ContextKind::InvalidArg]
+            .map(context);
+    // An option is named with its placeholders, as in `--call <TOOL> <JSON>`.
+    let word = culprits
+        .iter()
+        .flatten()
+        .find_map(|culprit| find(words, culprit).or(find(words, culprit.split(' ').next()?)));
+    let text = error.render().to_string();
+    let (complaint, _usage) =
+        text.split_once("\nUsage:").or(text.split_once("\nFor more")).unwrap_or((&text, ""));
+    let (title, tips) = complaint.split_once("\n\n").unwrap_or((complaint, ""));
+    let title = match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            format!("a scenario has no verb `{}`", word.unwrap_or(&words[0]).text)
+        }
+        ErrorKind::DisplayHelp => "a scenario has no `--help`".to_owned(),
+        _ => title.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    let tips = tips
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("tip: "))
+        .filter(|tip| !tip.contains("as a value"));
+    let tips: Vec<_> =
+        tips.map(|tip| format!("help: {}", tip.replace("subcommand", "verb"))).collect();
+    let fallback = match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            "help: `cargo harness schema --summary` lists the verbs".to_owned()
+        }
+        _ if matches!(&*words[0].text, "expect" | "mask" | "include") => {
+            "help: quote an argument that has spaces in it".to_owned()
+        }
+        _ => format!(
+            "help: `cargo harness {} --help` lists its arguments; quote one that has spaces in it",
+            words[0].text
+        ),
+    };
+    Diagnostic::new(title).at(source.place_in(words, word), "").notes(if tips.is_empty() {
+        vec![fallback]
+    } else {
+        tips
+    })
+}
+
+/// The last word that is `text`, alone or as one side of an `=`.
+fn find<'a>(words: &'a [Word], text: &str) -> Option<&'a Word> {
+    let is_side = |word: &&Word| {
+        word.text.split_once('=').is_some_and(|(name, value)| name == text || value == text)
+    };
+    words.iter().rfind(|word| word.text == text).or_else(|| words.iter().rfind(is_side))
+}
+
+impl Source {
+    /// The lines that hold `span`, with it underlined.
+    fn place(&self, span: Range<usize>) -> Place {
+        let start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let end = self.text[span.end..].find('\n').map_or(self.text.len(), |at| span.end + at);
+        let line = self.text[..start].matches('\n').count() + 1;
+        Place {
+            path: self.name.clone(),
+            line,
+            source: self.text[start..end].to_owned(),
+            span: span.start - start..span.end - start,
+        }
+    }
+
+    /// The place of `word`, or else of the verb.
+    fn place_in(&self, words: &[Word], word: Option<&Word>) -> Place {
+        self.place(word.unwrap_or(&words[0]).span.clone())
+    }
+}
+
+impl Step {
+    pub(crate) fn command(&self) -> Option<&Command> {
+        match &self.statement {
+            Statement::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+
+    /// The line, the same however it was spaced and quoted.
+    pub(crate) fn line(&self) -> String {
+        words::join(self.words.iter().map(|word| &word.text))
+    }
+
+    /// The place of its verb.
+    pub(crate) fn place(&self) -> Place {
+        self.place_of(None)
+    }
+
+    fn place_of(&self, word: Option<&Word>) -> Place {
+        self.source.place_in(&self.words, word)
+    }
+
+    /// A refusal of this step, pointed at the word that it names.
+    pub fn blame(&self, error: &Error) -> Diagnostic {
+        let given =
+            error.details().get("given").and_then(|given| find(&self.words, given.as_str()?));
+        Diagnostic { place: Some(self.place_of(given)), ..error.diagnostic() }
+    }
+}

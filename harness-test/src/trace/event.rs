@@ -1,0 +1,185 @@
+//! Everything that can happen. An event that opens a thread, a run, a request or an action gives
+//! it the next key of its kind.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::facts::{
+    ActionKey, Answer, CallKey, Identity, Profile, Question, RequestKey, RunKey, ThreadKey,
+};
+use super::requests::RequestDelta;
+use super::trouble::TroubleKind;
+use crate::base::json::Change;
+use crate::model::Completion;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub(crate) enum Event {
+    /// `direct` marks the hidden thread of a `call`.
+    ThreadOpened {
+        id: String,
+        agent: String,
+        identity: Arc<Identity>,
+        profile: Profile,
+        parent: Option<Parent>,
+        direct: bool,
+    },
+    /// Its first message was refused, so the thread never came to be.
+    ThreadDiscarded {
+        thread: ThreadKey,
+    },
+    /// A run is queued until it starts. It has no message if it only carries a late answer.
+    RunOpened {
+        id: String,
+        thread: ThreadKey,
+        identity: Arc<Identity>,
+        message: Option<Arc<Sent>>,
+    },
+    RunStarted {
+        run: RunKey,
+    },
+    /// The app's code was entered for this run: to run, to resume or to stop.
+    AppEntered {
+        run: RunKey,
+    },
+    AppLeft {
+        run: RunKey,
+    },
+    Steered {
+        run: RunKey,
+        message: Arc<Sent>,
+    },
+    Rewound {
+        thread: ThreadKey,
+        message_id: String,
+    },
+    ModelAsked(Arc<RequestDelta>),
+    ReplyHeld {
+        request: RequestKey,
+    },
+    ModelReplied {
+        request: RequestKey,
+        completion: Arc<Completion>,
+    },
+    /// The client hung up before its reply.
+    ModelAbandoned {
+        request: RequestKey,
+    },
+    CallReported {
+        call: CallKey,
+        result: CallResult,
+    },
+    Asked(Arc<Posed>),
+    Answered {
+        action: ActionKey,
+        answer: Answer,
+    },
+    Withdrawn {
+        action: ActionKey,
+    },
+    StopRequested {
+        run: RunKey,
+        reason: Option<String>,
+    },
+    Troubled(Arc<Raised>),
+    /// With no run, the change came from outside.
+    StateChanged {
+        run: Option<RunKey>,
+        changes: Arc<[Change]>,
+    },
+    /// The run's turn was handed out, so its next answer starts a new list of changes.
+    TurnShown {
+        run: RunKey,
+    },
+    RunEnded {
+        run: RunKey,
+        end: End,
+    },
+    /// The app was ended, to be built anew over the same data.
+    Crashed,
+}
+
+/// The run, and its call, that a child thread works for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Parent {
+    pub(crate) run: RunKey,
+    pub(crate) call: Option<CallKey>,
+}
+
+/// A person's message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Sent {
+    pub(crate) id: String,
+    pub(crate) text: String,
+    pub(crate) client_data: Value,
+    pub(crate) attachments: Vec<FileInfo>,
+}
+
+/// An attachment, without its bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// What the app knows it by.
+    pub file_id: String,
+    /// Its name.
+    pub filename: String,
+    /// Such as `application/pdf`.
+    pub media_type: String,
+    /// Its size.
+    pub byte_size: usize,
+}
+
+/// An ask, and the call that it was matched to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Posed {
+    pub(crate) id: String,
+    pub(crate) run: RunKey,
+    pub(crate) call: Option<CallKey>,
+    /// The call is one of several that would fit.
+    pub(crate) guessed: bool,
+    pub(crate) tool: String,
+    /// The app awaits the answer, and did not return to be resumed.
+    pub(crate) inline: bool,
+    pub(crate) question: Question,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum CallResult {
+    Output(Value),
+    Error(String),
+}
+
+/// A trouble that only the harness saw, which the app may have swallowed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Raised {
+    pub(crate) run: Option<RunKey>,
+    pub(crate) kind: TroubleKind,
+    pub(crate) message: String,
+    pub(crate) rule: Option<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "camelCase")]
+pub(crate) enum End {
+    /// With no answer, it is what the model said last.
+    Completed {
+        answer: Option<String>,
+    },
+    Cancelled,
+    Failed {
+        message: String,
+    },
+    /// The panic is its own trouble.
+    Panicked,
+    /// The app took nothing, so the run does not count.
+    Refused {
+        reason: String,
+    },
+}

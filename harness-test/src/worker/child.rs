@@ -1,0 +1,167 @@
+//! The worker's own side: it builds the app, and runs jobs until its parent goes.
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use tokio::task::LocalSet;
+
+use super::os;
+use super::protocol::{
+    DONE, EVENT, Executed, HELLO, Job, RECORD, ROOT_VARIABLE, SCRATCH_VARIABLE, VERSION,
+};
+use super::tracing::Forwarder;
+use crate::agent::{App, Env, Produces};
+use crate::base::error::Error;
+use crate::base::lock;
+use crate::command::{Command, execute};
+use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
+
+pub(crate) fn is_worker() -> bool {
+    std::env::var_os(ROOT_VARIABLE).is_some()
+}
+
+/// Settles this process in as a worker, and returns the socket to its parent.
+pub(crate) fn become_isolated() -> UnixStream {
+    let root = PathBuf::from(std::env::var_os(ROOT_VARIABLE).unwrap_or_default());
+    // The app's own children are no workers.
+    os::forget_variable(ROOT_VARIABLE);
+    os::forget_variable(SCRATCH_VARIABLE);
+    os::adopt_orphans();
+    isolation::isolate(root);
+    os::take_control_socket().expect("a worker has a socket as its standard input")
+}
+
+/// If this process was started as a worker, serves `app` and never returns.
+pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
+    app: impl Fn(Env) -> R + Send + Sync + 'static,
+) {
+    if !is_worker() {
+        return;
+    }
+    let scratch = std::env::var_os(SCRATCH_VARIABLE);
+    let (socket, app) = (become_isolated(), with_config(app_fn(app)));
+    // A Rust test that calls this is inside a runtime already, so the worker takes a new thread.
+    match tokio::runtime::Handle::try_current() {
+        Ok(_) => drop(std::thread::spawn(move || serve(socket, app)).join()),
+        Err(_) => serve(socket, app),
+    }
+    os::end_descendants();
+    // The parent may have been killed, and cannot then clear up.
+    scratch.and_then(|scratch| std::fs::remove_dir_all(scratch).ok());
+    std::process::exit(0);
+}
+
+/// Adds what the project's `harness.toml` declares to the user's app.
+fn with_config(app: AppFn) -> AppFn {
+    // PROTOCOLS: merge `app_from_config` in here.
+    app
+}
+
+/// Writes lines to the parent, from any thread.
+#[derive(Clone)]
+pub(super) struct Outbox(Arc<Mutex<UnixStream>>);
+
+impl Outbox {
+    fn send(&self, tag: u8, message: &impl Serialize) {
+        let mut line = vec![tag];
+        serde_json::to_writer(&mut line, message).expect("our types have string keys");
+        line.push(b'\n');
+        // If the parent has gone, the read of the next job ends the worker.
+        lock(&self.0).write_all(&line).ok();
+    }
+
+    pub(super) fn log(&self, record: &impl Serialize) {
+        self.send(RECORD, record);
+    }
+}
+
+struct Worker {
+    outbox: Outbox,
+    app: AppFn,
+    built: OnceCell<Result<Built, Error>>,
+    alarms_sent: std::cell::Cell<usize>,
+}
+
+struct Built {
+    runtime: TestRuntime,
+    starting_state: Value,
+}
+
+fn serve(socket: UnixStream, app: AppFn) {
+    let outbox = Outbox(Arc::new(Mutex::new(
+        socket.try_clone().expect("the process can open one more file"),
+    )));
+    outbox.send(HELLO, &VERSION);
+    let worker = Rc::new(Worker { outbox, app, built: OnceCell::new(), alarms_sent: 0.into() });
+    let executor = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .expect("the process can poll");
+    let (jobs, mut inbox) = tokio::sync::mpsc::unbounded_channel();
+    // A blocking read, since writes share the socket and must block.
+    std::thread::spawn(move || {
+        let lines = std::io::BufRead::lines(std::io::BufReader::new(socket));
+        lines.map_while(Result::ok).try_for_each(|line| jobs.send(line)).ok();
+    });
+    LocalSet::new().block_on(&executor, async {
+        while let Some(line) = inbox.recv().await {
+            let Ok((id, job)) = serde_json::from_str::<(u64, Job)>(&line) else { break };
+            // Jobs overlap, so that a stop can reach a run that a send is waiting for.
+            let worker = worker.clone();
+            tokio::task::spawn_local(async move {
+                worker.outbox.send(DONE, &(id, worker.work(job).await))
+            });
+        }
+    });
+    drop(worker);
+    executor.shutdown_background();
+}
+
+impl Worker {
+    async fn build(&self) -> Result<Built, Error> {
+        let (outbox, forwarder) = (self.outbox.clone(), Forwarder::new(self.outbox.clone()));
+        let mut builder = TestRuntime::builder().own_runtime();
+        builder.observer = Some(Box::new(move |event| outbox.send(EVENT, event)));
+        let runtime = builder.start(forwarder.listening_to(self.app.clone())).await?;
+        let starting_state = runtime.state().await.unwrap_or_default();
+        Ok(Built { runtime, starting_state })
+    }
+
+    async fn work(&self, job: Job) -> Executed {
+        let Built { runtime, starting_state } = match self.built.get_or_init(|| self.build()).await
+        {
+            Ok(built) => built,
+            Err(error) => return Err(error.clone()).into(),
+        };
+        let result = match job {
+            Job::Ready => Ok(Value::Null),
+            Job::StartingState => Ok(starting_state.clone()),
+            Job::CheckScript => check_script(runtime),
+            Job::Command(command) => match *command {
+                Command::Restart { .. } => {
+                    runtime.restart_after(os::end_descendants).await.map(|()| json!({}))
+                }
+                command => execute(runtime, command).await,
+            },
+        };
+        let alarms = runtime
+            .read(|trace| trace.alarms[self.alarms_sent.replace(trace.alarms.len())..].to_vec());
+        Executed { result, alarms }
+    }
+}
+
+fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
+    let unused = runtime.model().unused();
+    let Some((position, _)) = unused.first() else { return Ok(Value::Null) };
+    let failure = runtime.read(|trace| verdict::unused_replies(&unused, trace));
+    Err(Error::invalid(failure.title)
+        .detail("position", *position)
+        .label("no request took this")
+        .notes(failure.notes))
+}

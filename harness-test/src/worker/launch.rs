@@ -1,0 +1,112 @@
+//! Starts a worker in a world of its own.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use tempfile::TempDir;
+
+use super::os;
+use super::protocol::{ROOT_VARIABLE, SCRATCH_VARIABLE};
+use crate::agent::provider_env::dummy_credentials;
+use crate::base::error::Error;
+
+/// How to start a worker.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    /// A program that begins with [`serve_if_worker`](super::serve_if_worker).
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// Variables to add to its environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// The project's folder.
+    pub root: PathBuf,
+}
+
+/// A worker's process and folders. Dropping it ends the one and removes the others.
+pub(crate) struct Launched {
+    pub(crate) child: Child,
+    /// The worker ends when this closes, as it does if the parent is killed.
+    pub(crate) control: UnixStream,
+    pub(crate) scratch: TempDir,
+    status: Option<ExitStatus>,
+}
+
+impl Launcher {
+    /// Runs `program` with no arguments.
+    pub fn new(program: PathBuf, root: PathBuf) -> Self {
+        Self { program, args: Vec::new(), env: Vec::new(), root }
+    }
+
+    /// Runs this very program again.
+    pub fn this_program(root: PathBuf) -> Self {
+        Self::new(std::env::current_exe().expect("a program can find itself"), root)
+    }
+
+    /// Runs the test that is on this thread again, alone.
+    pub(crate) fn this_test(root: PathBuf) -> Result<Self, Error> {
+        // The standard test harness names each test's thread after it.
+        let thread = std::thread::current();
+        let name = thread.name().filter(|name| *name != "main" && !name.starts_with("tokio-")).ok_or_else(|| {
+            Error::invalid("this starts its test again in a new process, so it must be called on a test's own thread")
+        })?;
+        let args = [name, "--exact", "--nocapture", "--include-ignored", "--quiet"]
+            .map(OsString::from)
+            .into();
+        Ok(Self { args, ..Self::this_program(root) })
+    }
+
+    pub(crate) fn launch(
+        &self,
+        stdout: impl Into<Stdio>,
+        stderr: impl Into<Stdio>,
+    ) -> io::Result<Launched> {
+        // The app sees its folder with links resolved, and that is the path to mask.
+        let scratch = TempDir::with_prefix_in("harness-", std::env::temp_dir().canonicalize()?)?;
+        let (dir, home) = (dir_in(scratch.path()), home_in(scratch.path()));
+        std::fs::create_dir(&dir)?;
+        std::fs::create_dir(&home)?;
+        let (control, theirs) = UnixStream::pair()?;
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).current_dir(&dir).process_group(0);
+        command.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
+        for folder in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
+            command.env_remove(folder);
+        }
+        command.envs(dummy_credentials()).env("HOME", home).env("PWD", dir);
+        command.env(ROOT_VARIABLE, &self.root).env(SCRATCH_VARIABLE, scratch.path());
+        command
+            .envs(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1,localhost")))
+            .envs(self.env.iter().cloned());
+        Ok(Launched { child: command.spawn()?, control, scratch, status: None })
+    }
+}
+
+pub(super) fn dir_in(scratch: &Path) -> PathBuf {
+    scratch.join("dir")
+}
+
+pub(super) fn home_in(scratch: &Path) -> PathBuf {
+    scratch.join("home")
+}
+
+impl Launched {
+    /// Kills what is left of it, and returns how it ended.
+    pub(crate) fn end(&mut self) -> ExitStatus {
+        *self.status.get_or_insert_with(|| {
+            os::kill_group(self.child.id());
+            self.child.wait().unwrap_or_default()
+        })
+    }
+}
+
+impl Drop for Launched {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

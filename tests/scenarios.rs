@@ -1,0 +1,3 @@
+//! Each file under `scenarios/` is one test, against the fixtures.
+
+harness_test::scenarios!(fixture_apps::app);
