@@ -1,0 +1,5 @@
+//! Runs each file under `scenarios/`.
+
+mod glue;
+
+harness_test::scenarios!(glue::app);
