@@ -15,6 +15,12 @@ pub(super) struct Objection {
     pub(super) evidence: Vec<String>,
 }
 
+impl Objection {
+    pub(super) fn new(rule: Rule, failure: Failure) -> Self {
+        Self { rule, failure, evidence: Vec::new() }
+    }
+}
+
 /// A request, as it is decoded.
 pub(super) struct Incoming {
     pub(super) request: Request,
@@ -109,7 +115,7 @@ impl Incoming {
 
     pub(super) fn object(&mut self, rule: Rule, failure: impl FnOnce() -> Failure) {
         if self.objections.iter().all(|objection| objection.rule != rule) {
-            self.objections.push(Objection { rule, failure: failure(), evidence: Vec::new() });
+            self.objections.push(Objection::new(rule, failure()));
         }
     }
 

@@ -6,6 +6,8 @@
 mod anthropic;
 mod body;
 mod chat;
+mod decode;
+mod encode;
 mod failure;
 mod gemini;
 mod incoming;
@@ -25,22 +27,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, Response, StatusCode};
+use http::Response;
 
 pub use self::body::Body;
+use self::decode::{Decoded, decode};
+use self::encode::Form;
 use self::failure::Failure;
 use self::incoming::{Incoming, Objection};
-use self::json::Json;
-use self::out::{Out, Put};
-use self::outgoing::{End, Outgoing};
-use self::responses::request::Link;
+use self::out::Raw;
+use self::outgoing::Outgoing;
 use self::responses::store::{Exchange, Store};
-use self::route::Operation;
+use self::route::{InPath, Operation};
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Error};
 use crate::model::rules::Rule;
-use crate::model::{Api, Chunking, Completion, Fault, Rejection, Request};
+use crate::model::{Api, Chunking, Completion, Rejection, Request};
 
 /// The largest request body.
 const BODY_LIMIT: usize = 32 << 20;
@@ -68,6 +69,12 @@ pub(crate) trait Responder: Send + Sync + 'static {
 
     /// Learns of a request that got a 404.
     fn unknown_route(&self, method: &str, path: &str);
+
+    /// Lets go of a held reply when a client asks, and says whether there was one. `None` where
+    /// that is not for clients to ask.
+    fn release(&self) -> Option<bool> {
+        None
+    }
 }
 
 /// A mock of every provider. Clones are the same provider.
@@ -81,14 +88,6 @@ struct Shared {
     awkward: AtomicBool,
     replies: AtomicU64,
     store: Store,
-}
-
-/// A request, and what it says about the form of its reply.
-struct Decoded<'a> {
-    incoming: Incoming,
-    /// What a Responses request would have stored, unless it opts out.
-    to_store: Option<(&'a str, Link)>,
-    include_usage: bool,
 }
 
 impl Provider {
@@ -128,161 +127,80 @@ impl Provider {
     /// Answers one HTTP request, with no socket.
     pub(crate) async fn handle(&self, raw: http::Request<Bytes>) -> Response<Body> {
         let (api, operation) = route::of(&raw);
-        let mut out = Out::new();
+        let decode = |in_path| decode(api, in_path, raw.body(), &self.0.store);
+        let unreadable = |objection| self.reject(Request { api, ..Request::default() }, objection);
         match operation {
-            Operation::Generate { model, stream } => {
-                return match self.decode(api, raw.body(), model, stream) {
-                    Ok(decoded) => self.generate(decoded, &raw).await,
-                    Err(objection) => self.reject(Request { api, ..Request::default() }, objection),
-                };
-            }
-            Operation::CountTokens => match self.decode(api, raw.body(), "", false) {
-                Ok(Decoded { incoming, .. }) => {
-                    route::token_count(&mut out, api, outgoing::input_tokens(&incoming.request));
-                }
-                Err(objection) => {
-                    return self.reject(Request { api, ..Request::default() }, objection);
-                }
+            Operation::Generate(in_path) => match decode(in_path) {
+                Ok(decoded) => self.generate(decoded, &raw).await,
+                Err(objection) => unreadable(objection),
             },
-            Operation::ListModels => route::models(&mut out, api),
-            Operation::GetModel(name) => route::model(&mut out, api, name),
-            Operation::Unknown => {
+            Operation::CountTokens => {
+                decode(InPath::default()).map_or_else(unreadable, |decoded| {
+                    let tokens = outgoing::input_tokens(&decoded.incoming.request);
+                    encode::json(200, &route::token_count(api, tokens))
+                })
+            }
+            Operation::ListModels => encode::json(200, &route::models(api)),
+            Operation::GetModel(name) => encode::json(200, &route::model(api, name)),
+            Operation::Release if let Some(released) = self.0.responder.release() => {
+                encode::json(200, &Raw(&format!(r#"{{"released":{released}}}"#)))
+            }
+            Operation::Release | Operation::Unknown => {
                 let (method, path) = (raw.method().as_str(), raw.uri().path());
                 self.0.responder.unknown_route(method, path);
                 let message = format!("harness-test does not serve {method} {path}");
-                return error(api, &Failure::new(message).status(404));
+                encode::error(api, &Failure::new(message).status(404))
             }
         }
-        response(200, JSON, out.whole())
-    }
-
-    /// `model` and `stream` are what the path says.
-    fn decode<'a>(
-        &self,
-        api: Api,
-        bytes: &'a [u8],
-        model: &str,
-        stream: bool,
-    ) -> Result<Decoded<'a>, Objection> {
-        let unreadable = |rule, failure| Objection { rule, failure, evidence: Vec::new() };
-        if bytes.len() > BODY_LIMIT {
-            let failure = Failure::new("Request exceeds the maximum size of 32 MB.").status(413);
-            return Err(unreadable(Rule::BodyTooLarge, failure));
-        }
-        let invalid = |why: &dyn std::fmt::Display| {
-            let message = format!("The request body is not valid JSON: {why}");
-            unreadable(Rule::InvalidJson, Failure::new(message))
-        };
-        let text = std::str::from_utf8(bytes).map_err(|why| invalid(&why))?;
-        let body = Json::parse(text).map_err(|why| invalid(&why))?;
-
-        let mut incoming = match api {
-            Api::Gemini => Incoming::new(api, model, stream),
-            _ => Incoming::new(api, body["model"].text(), body["stream"].is_true()),
-        };
-        tools::read(&mut incoming, &body["tools"]);
-        let mut to_store = None;
-        match api {
-            Api::Responses => {
-                let link = responses::request::read(&mut incoming, &body, &self.0.store);
-                to_store = (!matches!(body["store"], Json::Bool(false))).then_some((text, link));
-            }
-            Api::Chat => chat::request::read(&mut incoming, &body),
-            Api::Anthropic => anthropic::request::read(&mut incoming, &body),
-            Api::Gemini => gemini::request::read(&mut incoming, &body),
-        }
-        let include_usage = body["stream_options"]["include_usage"].is_true();
-        Ok(Decoded { incoming, to_store, include_usage })
     }
 
     async fn generate(&self, decoded: Decoded<'_>, raw: &http::Request<Bytes>) -> Response<Body> {
-        let Decoded { incoming: Incoming { request, objections, .. }, to_store, include_usage } =
-            decoded;
+        let Decoded { incoming, to_store, include_usage } = decoded;
+        let Incoming { request, objections, .. } = incoming;
         let relaxed = self.0.relaxed.load(Relaxed);
         let enforced = |objection: &Objection| relaxed & (1 << objection.rule as u8) == 0;
         if let Some(objection) = objections.into_iter().find(enforced) {
             return self.reject(request, objection);
         }
 
-        let (api, stream, model) = (request.api, request.stream, request.model.clone());
+        let (api, model) = (request.api, request.model.clone());
+        let wants_events = || raw.uri().query().is_some_and(|query| query.contains("alt=sse"));
+        let as_array = api == Api::Gemini && !wants_events();
+        let form = Form { api, stream: request.stream, include_usage, as_array };
         let input_tokens = outgoing::input_tokens(&request);
-        // With the history's length in it, an id does not clash with one from an earlier process.
-        let number = self.0.replies.fetch_add(1, Relaxed) + 1;
-        let mut serial = format!("{SERIAL_MARK}{number}x{}", request.messages.len());
-        serial.extend((api == Api::Responses && to_store.is_none()).then_some(UNSTORED_MARK));
+        let serial = self.next_serial(&request, api == Api::Responses && to_store.is_none());
 
         let completion = self.0.responder.respond_raw(request, raw).await;
-        match completion.fault {
-            Some(Fault::Status { status, message, body, retry_after }) => {
-                let mut response = match (body, message) {
-                    (Some(body), _) => response(status, JSON, Body::whole(body.into_bytes())),
-                    (None, Some(message)) => {
-                        error(api, &Failure { message, ..Failure::usual(status) })
-                    }
-                    (None, None) => error(api, &Failure::usual(status)),
-                };
-                response.headers_mut().extend(retry_after.map(|wait| (RETRY_AFTER, wait.into())));
-                return response;
-            }
-            Some(Fault::StreamError) if !stream => return error(api, &Failure::in_mid_stream(api)),
-            _ => {}
+        let fault = completion.fault.as_ref();
+        if let Some(response) = fault.and_then(|fault| encode::in_place_of_reply(form, fault)) {
+            return response;
         }
-
-        let chunking =
-            if self.0.awkward.load(Relaxed) { Chunking::Awkward } else { Chunking::Natural };
+        let awkward = self.0.awkward.load(Relaxed);
+        let chunking = if awkward { Chunking::Awkward } else { Chunking::Natural };
         let reply = Outgoing::new(completion, serial, model, input_tokens, chunking);
-        // Gemini streams a JSON array unless it is asked for events.
-        let events = api != Api::Gemini || raw.uri().query().is_some_and(|q| q.contains("alt=sse"));
-        let mut out = Out::new();
-        match (api, stream) {
-            (Api::Responses, false) => responses::reply::whole(&mut out, &reply),
-            (Api::Responses, true) => responses::reply::stream(&mut out, &reply),
-            (Api::Chat, false) => chat::reply::whole(&mut out, &reply),
-            (Api::Chat, true) => chat::reply::stream(&mut out, &reply, include_usage),
-            (Api::Anthropic, false) => anthropic::reply::whole(&mut out, &reply),
-            (Api::Anthropic, true) => anthropic::reply::stream(&mut out, &reply),
-            (Api::Gemini, false) => gemini::reply::whole(&mut out, &reply),
-            (Api::Gemini, true) => gemini::reply::stream(&mut out, &reply, events),
+        let response = encode::reply(form, &reply);
+        if let Some((body, link)) = to_store.filter(|_| !reply.breaks_off()) {
+            let id = reply.id("resp_");
+            self.0.store.keep(Exchange { id, link, request: body.into(), reply: reply.parts });
         }
-        let body = match (stream, reply.end) {
-            (true, End::Dropped) => out.stream(reply.chunking).dropped(),
-            (true, _) => out.stream(reply.chunking),
-            (false, End::Dropped) => out.half(),
-            (false, _) => out.whole(),
-        };
-        if let Some((request, Link { previous, conversation })) =
-            to_store.filter(|_| !reply.breaks_off())
-        {
-            let (id, request) = (reply.id("resp_"), request.into());
-            self.0.store.keep(Exchange { id, previous, conversation, request, reply: reply.parts });
-        }
-        response(200, if stream && events { EVENTS } else { JSON }, body)
+        response
+    }
+
+    /// With the history's length in it, it does not clash with one that an earlier process put there.
+    fn next_serial(&self, request: &Request, unstored: bool) -> String {
+        let number = self.0.replies.fetch_add(1, Relaxed) + 1;
+        let mut serial = format!("{SERIAL_MARK}{number}x{}", request.messages.len());
+        serial.extend(unstored.then_some(UNSTORED_MARK));
+        serial
     }
 
     fn reject(&self, request: Request, objection: Objection) -> Response<Body> {
         let Objection { rule, failure, evidence } = objection;
-        let response = error(request.api, &failure);
+        let response = encode::error(request.api, &failure);
         let rejection = Rejection { rule: rule.name(), message: failure.message, evidence };
         self.0.responder.rejected(request, rejection);
         response
     }
-}
-
-const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream");
-
-fn response(status: u16, content_type: HeaderValue, body: Body) -> Response<Body> {
-    let mut response = Response::new(body);
-    *response.status_mut() =
-        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
-    response
-}
-
-fn error(api: Api, failure: &Failure) -> Response<Body> {
-    let mut out = Out::new();
-    failure.body(api).put(&mut out);
-    response(failure.status, JSON, out.whole())
 }
 
 #[cfg(test)]

@@ -3,34 +3,39 @@
 
 use http::Method;
 
-use super::out::Out;
+use super::out::{Out, Put};
 use crate::model::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Operation<'a> {
-    /// Gemini names the model and the streaming in the path; for the others both are empty.
-    Generate {
-        model: &'a str,
-        stream: bool,
-    },
+    Generate(InPath<'a>),
     CountTokens,
     ListModels,
     GetModel(&'a str),
+    /// Our own, and no provider's.
+    Release,
     Unknown,
 }
 
+/// What Gemini says in the path, and the others in the body.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct InPath<'a> {
+    pub(super) model: &'a str,
+    pub(super) stream: bool,
+}
+
 pub(super) fn of<B>(request: &http::Request<B>) -> (Api, Operation<'_>) {
-    const GENERATE: Operation<'_> = Operation::Generate { model: "", stream: false };
+    let generate = Operation::Generate(InPath::default());
     let path = request.uri().path().trim_end_matches('/');
     let (parent, last) = path.rsplit_once('/').unwrap_or_default();
     let under = |name: &str| parent.rsplit('/').next() == Some(name);
     if request.method() == Method::POST {
         let (model, verb) = last.rsplit_once(':').unwrap_or(("", last));
-        let gemini = |stream| (Api::Gemini, Operation::Generate { model, stream });
+        let gemini = |stream| (Api::Gemini, Operation::Generate(InPath { model, stream }));
         match verb {
-            "responses" => return (Api::Responses, GENERATE),
-            "completions" if under("chat") => return (Api::Chat, GENERATE),
-            "messages" if under("v1") || parent.is_empty() => return (Api::Anthropic, GENERATE),
+            "responses" => return (Api::Responses, generate),
+            "completions" if under("chat") => return (Api::Chat, generate),
+            "messages" if under("v1") || parent.is_empty() => return (Api::Anthropic, generate),
             "generateContent" => return gemini(false),
             "streamGenerateContent" => return gemini(true),
             "input_tokens" if under("responses") => {
@@ -38,6 +43,7 @@ pub(super) fn of<B>(request: &http::Request<B>) -> (Api, Operation<'_>) {
             }
             "count_tokens" if under("messages") => return (Api::Anthropic, Operation::CountTokens),
             "countTokens" => return (Api::Gemini, Operation::CountTokens),
+            "release" if parent == "/harness" => return (Api::default(), Operation::Release),
             _ => {}
         }
     }
@@ -56,8 +62,8 @@ pub(super) fn of<B>(request: &http::Request<B>) -> (Api, Operation<'_>) {
     (api, operation)
 }
 
-pub(super) fn model(out: &mut Out, api: Api, name: &str) {
-    match api {
+pub(super) fn model(api: Api, name: &str) -> impl Put {
+    move |out: &mut Out| match api {
         Api::Responses | Api::Chat => out.fill(
             r#"{"id":$,"object":"model","created":1767225600,"owned_by":"harness-test"}"#,
             &[&name],
@@ -78,20 +84,20 @@ pub(super) fn model(out: &mut Out, api: Api, name: &str) {
 }
 
 /// A list of one, though a request may name any model.
-pub(super) fn models(out: &mut Out, api: Api) {
+pub(super) fn models(api: Api) -> impl Put {
     let template = match api {
         Api::Responses | Api::Chat => r#"{"object":"list","data":[$]}"#,
         Api::Anthropic => r#"{"data":[$],"has_more":false,"first_id":"mock","last_id":"mock"}"#,
         Api::Gemini => r#"{"models":[$]}"#,
     };
-    out.fill(template, &[&|out: &mut Out| model(out, api, "mock")]);
+    move |out: &mut Out| out.fill(template, &[&model(api, "mock")])
 }
 
-pub(super) fn token_count(out: &mut Out, api: Api, tokens: u64) {
+pub(super) fn token_count(api: Api, tokens: u64) -> impl Put {
     let template = match api {
         Api::Responses | Api::Chat => r#"{"object":"response.input_tokens","input_tokens":$}"#,
         Api::Anthropic => r#"{"input_tokens":$}"#,
         Api::Gemini => r#"{"totalTokens":$}"#,
     };
-    out.fill(template, &[&tokens]);
+    move |out: &mut Out| out.fill(template, &[&tokens])
 }

@@ -22,24 +22,28 @@ struct ToolList {
 }
 
 /// Gives the request its tools, and their objections.
-pub(super) fn read(incoming: &mut Incoming, tools: &Json<'_>) {
+pub(super) fn read(incoming: &mut Incoming, tools: &Json<'_>) -> serde_json::Result<()> {
     const LISTS_KEPT: usize = 16;
     const LONGEST_KEPT: usize = 1 << 20;
     static RECENT: Mutex<VecDeque<Arc<ToolList>>> = Mutex::new(VecDeque::new());
 
-    let (api, Some(text)) = (incoming.request.api, tools.raw()) else { return };
+    let (api, Some(text)) = (incoming.request.api, tools.raw()) else { return Ok(()) };
     let known = lock(&RECENT).iter().find(|list| list.api == api && *list.text == *text).cloned();
-    let list = known.unwrap_or_else(|| {
-        let list = Arc::new(decode(api, text));
-        if text.len() <= LONGEST_KEPT {
-            let mut recent = lock(&RECENT);
-            recent.truncate(LISTS_KEPT - 1);
-            recent.push_front(list.clone());
+    let list = match known {
+        Some(list) => list,
+        None => {
+            let list = Arc::new(decode(api, text)?);
+            if text.len() <= LONGEST_KEPT {
+                let mut recent = lock(&RECENT);
+                recent.truncate(LISTS_KEPT - 1);
+                recent.push_front(list.clone());
+            }
+            list
         }
-        list
-    });
+    };
     incoming.request.tools = list.specs.clone();
     incoming.objections.extend(list.objections.iter().cloned());
+    Ok(())
 }
 
 /// A function tool, as the wire declares it.
@@ -50,14 +54,12 @@ pub(super) struct Declared<'a> {
     pub(super) fields: &'a Value,
 }
 
-fn decode(api: Api, text: &str) -> ToolList {
-    let tools: Value = serde_json::from_str(text).unwrap_or_default();
+fn decode(api: Api, text: &str) -> serde_json::Result<ToolList> {
+    let tools: Value = serde_json::from_str(text)?;
     let declared = declarations(api, &tools);
-    let mut objections = Vec::from_iter(count(api, declared.len()).map(|failure| Objection {
-        rule: Rule::ToolCount,
-        failure,
-        evidence: Vec::new(),
-    }));
+    let too_many =
+        count(api, declared.len()).map(|failure| Objection::new(Rule::ToolCount, failure));
+    let mut objections = Vec::from_iter(too_many);
     let mut names = HashSet::new();
     for tool in &declared {
         let repeated = !names.insert(tool.name);
@@ -75,7 +77,7 @@ fn decode(api: Api, text: &str) -> ToolList {
             }
         }
     }
-    ToolList { api, text: text.into(), specs: declared.iter().map(spec).collect(), objections }
+    Ok(ToolList { api, text: text.into(), specs: declared.iter().map(spec).collect(), objections })
 }
 
 /// The tools that the client runs. Those that the provider hosts are passed over.
@@ -88,7 +90,7 @@ fn declarations(api: Api, tools: &Value) -> Vec<Declared<'_>> {
         match (api, tool["type"].as_str()) {
             (Api::Responses, Some("function")) => found.push((format!("tools[{i}]"), tool)),
             (Api::Chat, _) => found.push((format!("tools[{i}].function"), &tool["function"])),
-            (Api::Anthropic, None | Some("custom")) => {
+            (Api::Anthropic, kind) if kind.is_none_or(runs_on_client) => {
                 found.push((format!("tools.{i}.custom"), tool))
             }
             (Api::Gemini, _) => {
@@ -104,6 +106,13 @@ fn declarations(api: Api, tools: &Value) -> Vec<Declared<'_>> {
         Some(Declared { path, name: fields["name"].as_str()?, fields })
     });
     named.collect()
+}
+
+/// Anthropic defines some tools that the client runs, such as `bash_20250124`.
+fn runs_on_client(kind: &str) -> bool {
+    ["custom", "bash_", "text_editor_", "computer_", "memory_"]
+        .iter()
+        .any(|stem| kind.starts_with(stem))
 }
 
 fn spec(tool: &Declared<'_>) -> ToolSpec {

@@ -17,7 +17,7 @@ use crate::model::{Api, Completion, Fault, Origin, Part, Seal, Usage};
 /// The same request, asking for no stream. Every other field is as the app wrote it.
 pub(crate) fn unstreamed(raw: &http::Request<Bytes>) -> http::Request<Bytes> {
     let mut request = raw.clone();
-    if let (Api::Gemini, Operation::Generate { .. }) = route::of(raw) {
+    if let (Api::Gemini, Operation::Generate(_)) = route::of(raw) {
         let path = raw.uri().path().replace(":streamGenerateContent", ":generateContent");
         let pairs = raw.uri().query().into_iter().flat_map(|query| query.split('&'));
         let query = pairs.filter(|pair| *pair != "alt=sse").collect::<Vec<_>>().join("&");

@@ -1,9 +1,9 @@
 //! Reads a Chat Completions request.
 
-use crate::model::Role;
 use crate::model::rules::{Breach, Rule};
+use crate::model::{Part, Role};
 use crate::wire::failure::Failure;
-use crate::wire::incoming::{self, Incoming, inline_file, linked_file};
+use crate::wire::incoming::{self, Incoming, inline_file, joined, linked_file};
 use crate::wire::json::Json;
 
 const MOST_CALLS: usize = 128;
@@ -35,7 +35,7 @@ fn read_message(incoming: &mut Incoming, message: &Json<'_>) {
         });
     }
     match role {
-        "system" | "developer" => incoming.system(content),
+        "system" | "developer" => read_system(incoming, content),
         "tool" => {
             incoming.push(Role::Tool, incoming::result(&message["tool_call_id"], content, None));
         }
@@ -45,6 +45,15 @@ fn read_message(incoming: &mut Incoming, message: &Json<'_>) {
             read_content(incoming, Role::User, content);
         }
     }
+}
+
+fn read_system(incoming: &mut Incoming, content: &Json<'_>) {
+    // It may not come between a call and its result either, so there it stays in the history.
+    if incoming.follows_call() {
+        incoming.push(Role::User, Part::Text { text: joined(content) });
+    }
+    incoming.end_message();
+    incoming.system(content);
 }
 
 fn read_reply(incoming: &mut Incoming, message: &Json<'_>) {

@@ -3,7 +3,7 @@
 use super::ids;
 use crate::model::{Api, Part};
 use crate::wire::failure::Failure;
-use crate::wire::out::{Nested, Out, Put, Raw};
+use crate::wire::out::{Nested, Out, Put};
 use crate::wire::outgoing::{End, Outgoing};
 
 const TEXT: &str = r#"{"type":"output_text","text":$,"annotations":[],"logprobs":[]}"#;
@@ -52,61 +52,75 @@ impl Events<'_> {
     }
 }
 
-fn stream_item(events: &mut Events<'_>, reply: &Outgoing, index: usize) {
-    let (part, id) = (&reply.parts[index], ids::of_item(reply, index));
-    // The events for an item's text, and for the part that holds the text if there is one.
-    let ([delta, done], done_fields, holder, inner) = match part {
-        Part::Call { .. } => (
-            ["response.function_call_arguments.delta", "response.function_call_arguments.done"],
-            r#"$,"arguments":$"#,
-            None,
-            String::new(),
-        ),
-        Part::Reasoning { .. } => (
-            ["response.reasoning_summary_text.delta", "response.reasoning_summary_text.done"],
-            r#"$,"text":$"#,
-            Some((
-                "response.reasoning_summary_part.added",
-                "response.reasoning_summary_part.done",
-                SUMMARY,
-            )),
-            r#","summary_index":0"#.to_owned(),
-        ),
-        _ => (
-            ["response.output_text.delta", "response.output_text.done"],
-            r#"$,"text":$"#,
-            Some(("response.content_part.added", "response.content_part.done", TEXT)),
-            r#","content_index":0"#.to_owned(),
-        ),
-    };
-    let mut place = Out::new();
-    place.fill(r#""item_id":$,"output_index":$$"#, &[&id, &index, &Raw(&inner)]);
-    let logprobs = Raw(if matches!(part, Part::Text { .. }) { r#","logprobs":[]"# } else { "" });
-    let in_list = r#""output_index":$,"item":$"#;
+/// The events that carry a text inside an item. Each template is given the item's place first.
+struct TextEvents {
+    part_added: &'static str,
+    part_done: &'static str,
+    /// The fields of those two, and the shape of the part in them.
+    part: [&'static str; 2],
+    /// The event's name, and its fields.
+    delta: [&'static str; 2],
+    done: [&'static str; 2],
+}
 
-    events.send("response.output_item.added", in_list, &[&index, &item(reply, index, &id, false)]);
-    let holder = holder.filter(|(.., shape)| *shape == TEXT || !part.words().is_empty());
-    if let Some((added, _, shape)) = holder {
-        events.send(added, r#"$,"part":$"#, &[&place, &Nested(shape, &[&""])]);
+const TEXT_EVENTS: TextEvents = TextEvents {
+    part_added: "response.content_part.added",
+    part_done: "response.content_part.done",
+    part: [r#"$,"content_index":0,"part":$"#, TEXT],
+    delta: ["response.output_text.delta", r#"$,"content_index":0,"delta":$,"logprobs":[]"#],
+    done: ["response.output_text.done", r#"$,"content_index":0,"text":$,"logprobs":[]"#],
+};
+
+const SUMMARY_EVENTS: TextEvents = TextEvents {
+    part_added: "response.reasoning_summary_part.added",
+    part_done: "response.reasoning_summary_part.done",
+    part: [r#"$,"summary_index":0,"part":$"#, SUMMARY],
+    delta: ["response.reasoning_summary_text.delta", r#"$,"summary_index":0,"delta":$"#],
+    done: ["response.reasoning_summary_text.done", r#"$,"summary_index":0,"text":$"#],
+};
+
+fn stream_item(events: &mut Events<'_>, reply: &Outgoing, index: usize) {
+    const ITEM: &str = r#""output_index":$,"item":$"#;
+    let (part, id) = (&reply.parts[index], ids::of_item(reply, index));
+    let (text, ends) = (part.words(), !(reply.is_partial(index) && reply.breaks_off()));
+    let mut place = Out::new();
+    place.fill(r#""item_id":$,"output_index":$"#, &[&id, &index]);
+
+    events.send("response.output_item.added", ITEM, &[&index, &item(reply, index, &id, false)]);
+    match part {
+        Part::Call { tool, .. } => {
+            for delta in reply.deltas(text) {
+                events.send(
+                    "response.function_call_arguments.delta",
+                    r#"$,"delta":$"#,
+                    &[&place, &delta],
+                );
+            }
+            if ends {
+                let fields = r#"$,"name":$,"arguments":$"#;
+                events.send(
+                    "response.function_call_arguments.done",
+                    fields,
+                    &[&place, tool, &text],
+                );
+            }
+        }
+        // A real model may reason with no summary.
+        Part::Reasoning { .. } if text.is_empty() => {}
+        _ => {
+            let TextEvents { part_added, part_done, part: [fields, shape], delta, done } =
+                if matches!(part, Part::Text { .. }) { TEXT_EVENTS } else { SUMMARY_EVENTS };
+            events.send(part_added, fields, &[&place, &Nested(shape, &[&""])]);
+            reply.deltas(text).for_each(|text| events.send(delta[0], delta[1], &[&place, &text]));
+            if ends {
+                events.send(done[0], done[1], &[&place, &text]);
+                events.send(part_done, fields, &[&place, &Nested(shape, &[&text])]);
+            }
+        }
     }
-    let has_text = holder.is_some() || matches!(part, Part::Call { .. });
-    for text in reply.deltas(part.words()).filter(|_| has_text) {
-        events.send(delta, r#"$,"delta":$$"#, &[&place, &text, &logprobs]);
+    if ends {
+        events.send("response.output_item.done", ITEM, &[&index, &item(reply, index, &id, true)]);
     }
-    if reply.is_partial(index) && reply.breaks_off() {
-        return;
-    }
-    if has_text {
-        let name = |out: &mut Out| match part {
-            Part::Call { tool, .. } => out.fill(r#","name":$"#, &[tool]),
-            _ => logprobs.put(out),
-        };
-        events.send(done, "$$", &[&Nested(done_fields, &[&place, &part.words()]), &name]);
-    }
-    if let Some((_, done, shape)) = holder {
-        events.send(done, r#"$,"part":$"#, &[&place, &Nested(shape, &[&part.words()])]);
-    }
-    events.send("response.output_item.done", in_list, &[&index, &item(reply, index, &id, true)]);
 }
 
 /// An output item, as it starts or when it is `done`.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::ids::{self, ItemId};
-use super::store::Store;
+use super::store::{Link, Store};
 use crate::model::Role;
 use crate::model::rules::{Breach, Rule};
 use crate::wire::failure::Failure;
@@ -13,20 +13,19 @@ use crate::wire::signature;
 
 const LONGEST_CALL_ID: usize = 64;
 
-/// Where a request joins the stored history.
-#[derive(Default)]
-pub(in crate::wire) struct Link {
-    pub(in crate::wire) previous: Option<String>,
-    pub(in crate::wire) conversation: Option<String>,
-}
-
 pub(in crate::wire) fn read(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link {
     incoming.system(&body["instructions"]);
     incoming.output_schema(&body["text"]["format"]["schema"]);
     let link = read_earlier(incoming, body, store);
     let others = ["previous_response_id", "conversation", "prompt"];
     if body["input"].items().is_empty() && others.iter().all(|other| body[other].is_null()) {
-        incoming.object(Rule::NoMessages, || Failure::missing("input".into()));
+        incoming.object(Rule::NoMessages, || {
+            Failure::new(
+                "One of \"input\" or \"previous_response_id\" or 'prompt' or 'conversation' must \
+                 be provided.",
+            )
+            .code("missing_required_parameter")
+        });
     }
     let (items, mut seen) = (body["input"].items(), HashSet::new());
     incoming.each(&body["input"], |incoming, item| {
@@ -56,8 +55,9 @@ fn read_earlier(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link
         });
     }
     let chain = store.chain(id);
-    incoming.began_elsewhere =
-        chain.first().is_none_or(|first| first.previous.is_some() || first.conversation.is_some());
+    incoming.began_elsewhere = chain
+        .first()
+        .is_none_or(|first| first.link.previous.is_some() || first.link.conversation.is_some());
     for exchange in &chain {
         let earlier = Json::parse(&exchange.request).unwrap_or(Json::Null);
         earlier["input"].items().iter().for_each(|item| read_item(incoming, item, store));

@@ -1,6 +1,6 @@
 //! Earlier exchanges, for `previous_response_id`, `conversation` and `item_reference`.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use crate::base::lock;
@@ -13,12 +13,18 @@ const BUDGET: usize = 64 << 20;
 /// One request and its reply. It holds only what that request added, so a chain is linear in size.
 pub(in crate::wire) struct Exchange {
     pub(in crate::wire) id: String,
-    /// The id of the exchange that it continues.
-    pub(in crate::wire) previous: Option<String>,
-    pub(in crate::wire) conversation: Option<String>,
+    pub(in crate::wire) link: Link,
     /// The body as it came. Few are ever continued, so it is decoded only then.
     pub(in crate::wire) request: Box<str>,
     pub(in crate::wire) reply: Vec<Part>,
+}
+
+/// Where a request joins the stored history.
+#[derive(Default)]
+pub(in crate::wire) struct Link {
+    /// The id of the exchange that it continues.
+    pub(in crate::wire) previous: Option<String>,
+    pub(in crate::wire) conversation: Option<String>,
 }
 
 impl Exchange {
@@ -29,7 +35,7 @@ impl Exchange {
     }
 
     fn keys(&self) -> impl Iterator<Item = &String> {
-        [&self.id].into_iter().chain(&self.conversation)
+        [&self.id].into_iter().chain(&self.link.conversation)
     }
 }
 
@@ -75,10 +81,12 @@ impl Store {
 
     /// The exchanges that lead up to `id`, and that one, oldest first.
     pub(in crate::wire) fn chain(&self, id: &str) -> Vec<Arc<Exchange>> {
-        let earlier = |exchange: &Arc<Exchange>| self.get(exchange.previous.as_ref()?);
+        let earlier = |exchange: &Arc<Exchange>| self.get(exchange.link.previous.as_ref()?);
         // A client can name an id before we issue it, and so tie a loop.
-        let most = lock(&self.0).oldest_first.len();
-        let mut chain: Vec<_> = std::iter::successors(self.get(id), earlier).take(most).collect();
+        let mut seen = HashSet::new();
+        let mut chain: Vec<_> = std::iter::successors(self.get(id), earlier)
+            .take_while(|exchange| seen.insert(Arc::as_ptr(exchange)))
+            .collect();
         chain.reverse();
         chain
     }

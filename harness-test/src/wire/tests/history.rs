@@ -4,6 +4,7 @@ use rstest::rstest;
 
 use super::*;
 use crate::model::Message;
+use crate::wire::responses::store::Link;
 
 fn lines(request: &Request) -> Vec<String> {
     request.messages.iter().map(Message::to_string).collect()
@@ -113,10 +114,19 @@ fn the_store_forgets_the_oldest_exchange_when_it_is_full() {
     let store = Store::default();
     for n in 0..70 {
         let (id, request) = (n.to_string(), " ".repeat(1 << 20).into());
-        let previous = Some((n - 1).to_string());
-        store.keep(Exchange { id, previous, conversation: None, request, reply: Vec::new() });
+        let link = Link { previous: Some((n - 1).to_string()), conversation: None };
+        store.keep(Exchange { id, link, request, reply: Vec::new() });
         assert_eq!(store.chain(&n.to_string()).len(), (n + 1).min(63) as usize);
     }
+}
+
+#[tokio::test]
+async fn a_response_that_continues_itself_is_read_once() {
+    let bench = Bench::new();
+    let body = json!({"input": "Hi", "previous_response_id": "resp_harness1x1"});
+    assert_eq!(bench.post(Api::Responses, &body).await.json()["id"], body["previous_response_id"]);
+    bench.post(Api::Responses, &body).await;
+    assert_eq!(lines(&bench.last_request()), [r#"user: "Hi""#; 2]);
 }
 
 /// Replaces one value, anywhere in `value`, with one of another shape.
@@ -142,10 +152,8 @@ async fn no_shape_of_request_is_refused_when_the_rules_are_off() {
         bench.provider.relax("all").unwrap();
         let reply = replayed(api, &bench.post(api, &greeting(api, false)).await.json());
         let body = conversation(api, [vec![user(api, "Hi")], reply, results(api)].concat());
-        let body = with(
-            body,
-            super::rules::tools(api, &[("pay", json!({"type": "object", "properties": {}}))]),
-        );
+        let body =
+            with(body, rules::tools(api, &[("pay", json!({"type": "object", "properties": {}}))]));
         for seed in 0..300 {
             let (mut body, mut random) = (body.clone(), fastrand::Rng::with_seed(seed));
             (0..3).for_each(|_| mangle(&mut body, &mut random));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::lock;
-use crate::model::{Part, Reply};
+use crate::model::{Fault, Part, Reply};
 
 const APIS: [Api; 4] = [Api::Responses, Api::Chat, Api::Anthropic, Api::Gemini];
 

@@ -7,11 +7,12 @@ use super::*;
 /// A rule, a wire, a request that it refuses, and one that it accepts.
 type Case = (Rule, Api, Value, Value);
 
-/// A history in shorthand: `u` is the user, `c1` a call with the id 1, and `r1` its result.
+/// A history in shorthand: `u` is the user, `s` the system, `c1` a call and `r1` its result.
 fn history(api: Api, shorthand: &str) -> Value {
     let message = |word: &str| match word.split_at(1) {
         ("c", id) => call(api, id),
         ("r", id) => result(api, id),
+        ("s", _) => json!({"role": "system", "content": "Be brief."}),
         _ => user(api, "Hi"),
     };
     conversation(api, shorthand.split_whitespace().map(message).collect::<Vec<_>>())
@@ -51,6 +52,7 @@ fn pairing() -> Vec<Case> {
     add(Rule::UnansweredCall, &[Chat, Anthropic, Gemini], "u c1 u r1", "u c1 r1 u");
     add(Rule::UnansweredCall, &[Responses], "u c1 u r2", "u c1 u r1");
     add(Rule::UnansweredCall, &[Chat], "u c1 c2 r1 r2", "u c1 r1 c2 r2");
+    add(Rule::UnansweredCall, &[Chat], "u c1 s r1", "s u c1 r1 s");
     add(Rule::UnansweredCall, &[Gemini], "u c1 c2 r", "u c1 c2 r r");
     add(Rule::OrphanResult, &APIS, "u r1", "u c1 r1");
     add(Rule::OrphanResult, &APIS, "u c1 r1 r2", "u c1 r1 c2 r2");
