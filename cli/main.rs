@@ -1,6 +1,7 @@
 //! The `cargo harness` command.
 
 mod project;
+mod serve;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ enum Verb {
         /// Scenario files or folders [default: all]
         paths: Vec<PathBuf>,
     },
+    /// Serve a file of `model` lines to a program in any language
+    Serve(serve::Serve),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode, Error> {
     match cli.verb {
+        Verb::Serve(serve) => serve.run(),
         Verb::Test { paths } => {
             let args = paths.iter().map(|path| format!("--path={}", path.display()));
             Ok(harness_test::__cli::test_scenarios(&Project::find()?.build()?, "scenarios", args))

@@ -67,7 +67,7 @@ pub mod __cli {
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
     };
     pub use crate::model::{Completion, Fault, Usage};
-    pub use crate::runner::test_scenarios;
+    pub use crate::runner::{Standalone, test_scenarios};
     pub use crate::scenario::{Scenario, Step, join};
     pub use crate::worker::{Author, Executed, Launcher, Log, OnEvent, Session, serve_if_worker};
 }

@@ -48,6 +48,13 @@ rules! {
     BodyTooLarge = "body-too-large",
 }
 
+impl Rule {
+    /// Whether the rule of this name can be switched off. A body that breaks the others is unreadable.
+    pub(crate) fn is_optional(name: &str) -> bool {
+        name != Self::InvalidJson.name() && name != Self::BodyTooLarge.name()
+    }
+}
+
 /// A place where the history breaks a rule.
 #[derive(Debug)]
 pub(crate) struct Breach<'a> {

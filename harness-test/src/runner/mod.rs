@@ -3,7 +3,9 @@
 mod find;
 mod play;
 mod scenarios;
+mod standalone;
 mod test;
 
 pub use scenarios::{run_scenarios, scenarios_main, test_scenarios};
+pub use standalone::Standalone;
 pub use test::{TestResult, isolated_test, test};

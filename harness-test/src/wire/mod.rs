@@ -104,7 +104,7 @@ impl Provider {
     /// Switches off one rule, or `all`.
     pub(crate) fn relax(&self, rule: &str) -> Result<(), Error> {
         let bits = match Rule::ALL.iter().find(|known| known.name() == rule) {
-            Some(Rule::InvalidJson | Rule::BodyTooLarge) => {
+            Some(_) if !Rule::is_optional(rule) => {
                 return Err(Error::invalid(format!("the rule `{rule}` cannot be switched off"))
                     .note("a request that breaks it cannot be read"));
             }

@@ -1,0 +1,98 @@
+//! The mock on its own: a script and a socket, with no app and no trace.
+
+use std::io::Write as _;
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+
+use crate::base::BoxFuture;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::error::Error;
+use crate::command::Command;
+use crate::model::rules::Rule;
+use crate::model::{Chunking, Completion, Model, Rejection, Request};
+use crate::scenario::Scenario;
+use crate::wire::{Provider, Responder};
+
+/// A file of `model` lines, ready to serve. It explains on stderr each request that gets no reply.
+pub struct Standalone(Provider);
+
+impl Standalone {
+    /// The mock for `script`, with the `lenient` rules switched off.
+    pub fn new(
+        script: &Scenario,
+        lenient: &[String],
+        chunking: Chunking,
+    ) -> Result<Self, Diagnostic> {
+        let provider = Provider::new(Arc::new(Announcer(replies_in(script)?)));
+        provider.set_chunking(chunking);
+        for rule in lenient {
+            provider.relax(rule).map_err(|error| error.diagnostic())?;
+        }
+        Ok(Self(provider))
+    }
+
+    /// Serves until it is dropped.
+    pub async fn serve(self, listener: TcpListener) {
+        self.0.serve(listener).await;
+    }
+}
+
+fn replies_in(script: &Scenario) -> Result<Model, Diagnostic> {
+    if script.steps.is_empty() {
+        return Err(Diagnostic::new("the file has no `model` lines")
+            .help("add one, such as: model --text Hello --repeat"));
+    }
+    let model = Model::new();
+    for step in &script.steps {
+        let refuse = |message, help| step.blame(&Error::invalid(message).help(help));
+        let Some(Command::Model(line)) = step.command() else {
+            return Err(refuse(
+                "`serve` takes only `model` lines",
+                "run a scenario with `cargo harness test`",
+            ));
+        };
+        model.push(line.reply().ok_or_else(|| {
+            refuse(
+                "a served file cannot release a reply",
+                "have the client POST to /harness/release",
+            )
+        })?);
+    }
+    Ok(model)
+}
+
+struct Announcer(Model);
+
+impl Responder for Announcer {
+    fn respond(&self, request: Request) -> BoxFuture<'_, Completion> {
+        match self.0.take(&request, None) {
+            Ok(taken) => Box::pin(taken.ready()),
+            Err(mismatch) => {
+                let refusal = Completion::refusal(&mismatch.message);
+                announce(&Diagnostic::new(mismatch.message).notes(mismatch.notes));
+                Box::pin(async { refusal })
+            }
+        }
+    }
+
+    fn rejected(&self, _: Request, Rejection { rule, message, evidence }: Rejection) {
+        let title = format!("a request breaks the rule `{rule}`");
+        let help = format!("mend what the client sends, or serve with `--lenient {rule}`");
+        let diagnostic = Diagnostic::new(title).note(message).notes(evidence);
+        announce(&if Rule::is_optional(rule) { diagnostic.help(help) } else { diagnostic });
+    }
+
+    fn unknown_route(&self, method: &str, path: &str) {
+        announce(&Diagnostic::new(format!("no provider route matches {method} {path}")));
+    }
+
+    fn release(&self) -> Option<bool> {
+        Some(self.0.release())
+    }
+}
+
+/// A closed stderr is no reason to stop serving.
+fn announce(diagnostic: &Diagnostic) {
+    writeln!(std::io::stderr(), "{diagnostic}\n").ok();
+}
