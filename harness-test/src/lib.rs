@@ -16,6 +16,8 @@ pub use agent::{
     Agent, Answer, App, Approver, Ask, Attachment, CallRef, Delegated, Ending, Env, ModelHandle,
     Produces, Profile, Reporter, RunContext, ThreadContext, UserMessage, files_in, on_own_thread,
 };
+#[cfg(feature = "protocols")]
+pub use agents::protocols;
 pub use agents::{Gate, Tool, ToolContext, ToolLoop};
 pub use base::error::{BoxError, Code, Error, Result};
 pub use base::json::Change;

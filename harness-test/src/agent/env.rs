@@ -27,10 +27,28 @@ pub struct Env {
 pub(crate) struct Surroundings {
     pub(crate) provider: Provider,
     root: PathBuf,
-    dir: OnceLock<(PathBuf, Option<TempDir>)>,
+    dir: Scratch,
+    home: Scratch,
     server: OnceLock<(String, AbortHandle)>,
     kept: Mutex<HashMap<String, Box<dyn Any + Send>>>,
     teardowns: Mutex<Vec<BoxFuture<'static, ()>>>,
+}
+
+/// A folder that we were given, or else a temporary one.
+struct Scratch(OnceLock<(PathBuf, Option<TempDir>)>);
+
+impl Scratch {
+    fn given(path: Option<PathBuf>) -> Self {
+        Self(path.map_or_else(OnceLock::new, |path| (path, None).into()))
+    }
+
+    fn path(&self) -> &Path {
+        let (path, _) = self.0.get_or_init(|| {
+            let made = TempDir::with_prefix("harness-").expect("the temporary folder is writable");
+            (made.path().to_owned(), Some(made))
+        });
+        path
+    }
 }
 
 impl Env {
@@ -59,11 +77,12 @@ impl Env {
     /// A scratch folder, which a restart that keeps data leaves as it is. In a worker, it is also
     /// the working folder.
     pub fn dir(&self) -> &Path {
-        let (dir, _) = self.surroundings.dir.get_or_init(|| {
-            let made = TempDir::with_prefix("harness-").expect("the temporary folder is writable");
-            (made.path().to_owned(), Some(made))
-        });
-        dir
+        self.surroundings.dir.path()
+    }
+
+    /// A scratch home folder, outside [`dir`](Self::dir). In a worker, it is also `HOME`.
+    pub fn home(&self) -> &Path {
+        self.surroundings.home.path()
     }
 
     /// The project's folder, for reading fixtures.
@@ -114,11 +133,13 @@ impl Env {
 }
 
 impl Surroundings {
+    /// `dir` is given where the process is the app's own, and then its `HOME` is scratch too.
     pub(crate) fn new(provider: Provider, root: PathBuf, dir: Option<PathBuf>) -> Self {
         Self {
             provider,
             root,
-            dir: dir.map_or_else(OnceLock::new, |dir| (dir, None).into()),
+            home: Scratch::given(dir.as_ref().and_then(|_| std::env::home_dir())),
+            dir: Scratch::given(dir),
             server: OnceLock::new(),
             kept: Mutex::default(),
             teardowns: Mutex::default(),

@@ -1,6 +1,6 @@
 //! The lines from an app back to the harness: asking a person, and reporting what the wire hides.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
@@ -32,8 +32,15 @@ pub(crate) trait Host: Send + Sync {
         agent: &str,
         message: UserMessage,
     ) -> BoxFuture<'_, Result<Delegated, Error>>;
+    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
+    fn add_witness(&self, witness: Weak<dyn Witness>);
     /// Whether to block this thread is to block the test itself.
     fn is_test_thread(&self) -> bool;
+}
+
+/// A part of the app, such as a child process, that can say what it is doing when a wait runs out.
+pub(crate) trait Witness: Send + Sync {
+    fn testify(&self) -> Option<String>;
 }
 
 pub(crate) struct Asked {

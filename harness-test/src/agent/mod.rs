@@ -23,7 +23,7 @@ pub(crate) use self::env::Surroundings;
 pub use self::env::{Env, ModelHandle};
 pub use self::files::files_in;
 pub use self::host::{Approver, Reporter};
-pub(crate) use self::host::{Asked, CURRENT_RUN, Host};
+pub(crate) use self::host::{Asked, CURRENT_RUN, Host, Witness};
 pub use self::message::{Attachment, UserMessage};
 pub use self::own_thread::on_own_thread;
 pub use self::produces::Produces;

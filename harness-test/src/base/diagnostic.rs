@@ -6,11 +6,12 @@ use std::panic::Location;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::{Deserialize, Serialize};
 
 use super::text::printable;
 
 /// A place in a user's file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub(crate) path: String,
     /// The number of the first line of `source`.

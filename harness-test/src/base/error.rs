@@ -81,6 +81,9 @@ pub(crate) struct Refusal {
     label: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
+    /// The fault's own place, such as in `harness.toml`. It outranks the caller's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) place: Option<Place>,
     #[serde(skip)]
     caller: Option<&'static Location<'static>>,
 }
@@ -95,6 +98,7 @@ impl Error {
             recovery: Vec::new(),
             label: String::new(),
             notes: Vec::new(),
+            place: None,
             caller: None,
         }))
     }
@@ -187,6 +191,10 @@ impl Error {
         self.with(|refusal| refusal.caller = Some(caller))
     }
 
+    pub(crate) fn in_file(self, place: Option<Place>) -> Self {
+        self.with(|refusal| refusal.place = place)
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Refusal)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
@@ -206,7 +214,7 @@ impl Error {
     pub(crate) fn diagnostic(&self) -> Diagnostic {
         Diagnostic {
             title: self.0.message.clone(),
-            place: self.0.caller.map(Place::of_caller),
+            place: self.0.place.clone().or_else(|| self.0.caller.map(Place::of_caller)),
             label: self.0.label.clone(),
             notes: self.0.notes.clone(),
         }

@@ -17,6 +17,11 @@ pub(crate) fn parse_or_text(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
 }
 
+/// An array's elements; none for any other value.
+pub(crate) fn elements(array: &Value) -> &[Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// An object's fields by name. A user's build may have `preserve_order` on, and must not differ.
 pub(crate) fn sorted(fields: &Map<String, Value>) -> Vec<(&String, &Value)> {
     let mut fields: Vec<_> = fields.iter().collect();

@@ -51,7 +51,8 @@ impl Locked<'_> {
             _ if is_stopped => self.end_run(run, End::Cancelled),
             Some(Return::Ending(ending)) => self.apply(run, ending),
             Some(Return::Unsupported(reason)) if self.is_untouched(run) => {
-                self.end_run(run, End::Refused { reason })
+                self.runs[run.0].is_unsupported = true;
+                self.end_run(run, End::Refused { reason });
             }
             Some(Return::Unsupported(message) | Return::Error(message)) => {
                 self.end_run(run, End::Failed { message })

@@ -1,6 +1,6 @@
 //! The runtime's side of the seam: what happens when an app asks, reports or delegates.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::runs::Origin;
 use super::shared::{Life, Locked, Shared};
-use crate::agent::{Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage};
+use crate::agent::{Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage, Witness};
 use crate::base::error::{Code, Error};
 use crate::base::{BoxFuture, lock};
 use crate::trace::{
@@ -149,6 +149,12 @@ impl Host for Link {
             }
             Ok(Delegated { thread_id: turn.thread_id, run_id: turn.run_id, answer: turn.answer })
         })
+    }
+
+    fn add_witness(&self, witness: Weak<dyn Witness>) {
+        let mut witnesses = lock(&self.shared.witnesses);
+        witnesses.retain(|witness| witness.strong_count() > 0);
+        witnesses.push(witness);
     }
 
     fn is_test_thread(&self) -> bool {

@@ -205,6 +205,7 @@ impl TestRuntime {
         let app = built.map_err(|error| {
             Error::new(Code::ReloadFailed, format!("the app could not be built: {error}"))
                 .notes(error.diagnostic().notes)
+                .in_file(error.0.place.clone())
         })?;
         let provider = &self.surroundings.provider;
         app.relaxed_rules.iter().try_for_each(|rule| provider.relax(rule))?;

@@ -205,17 +205,19 @@ impl Run {
     }
 
     fn refused(&self, state: &Locked<'_>, reason: &str) -> Error {
-        match state.runs[self.key.0].is_replay {
-            true => {
-                Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
-            }
-            false => self.thread.busy(state),
+        let live = &state.runs[self.key.0];
+        if live.is_replay {
+            Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
+        } else if live.is_unsupported && state.trace[self.thread.key].active.is_empty() {
+            Error::new(Code::Unsupported, reason)
+        } else {
+            self.thread.busy(state)
         }
         .detail("refusal", reason)
     }
 
     fn timed_out(&self) -> Error {
-        let limit = self.thread.timeout();
+        let (limit, testimony) = (self.thread.timeout(), self.thread.client.shared.testimony());
         let trace = &self.thread.lock().trace;
         let (run, turn) = (&trace[self.key], trace.turn(self.key, false));
         let error =
@@ -223,7 +225,8 @@ impl Run {
                 .detail("threadId", &*turn.thread_id)
                 .detail("runId", &*run.id)
                 .detail("outcome", crate::base::json::to_value(&turn.outcome))
-                .notes(turn.story());
+                .notes(turn.story())
+                .notes(testimony);
         if run.stop_reason.is_some() {
             error
                 .label("it has not heeded the stop")

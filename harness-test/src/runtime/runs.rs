@@ -151,6 +151,7 @@ impl Locked<'_> {
             returned: None,
             direct: None,
             is_replay,
+            is_unsupported: false,
             had_to_queue: false,
         });
         RunKey(self.runs.len() - 1)

@@ -16,7 +16,7 @@ use super::call::DirectCall;
 use super::endings::Return;
 use super::ids::Ids;
 use super::panics::Watch;
-use crate::agent::{Answer, App, Ask, Attachment, Host, ThreadValues, UserMessage};
+use crate::agent::{Answer, App, Ask, Attachment, Host, ThreadValues, UserMessage, Witness};
 use crate::base::error::{Code, Error, Refusal, Result};
 use crate::base::{background, lock};
 use crate::model::Model;
@@ -33,6 +33,7 @@ pub(super) struct Shared {
     pub(super) chosen_timeout: Option<Duration>,
     pub(super) test_thread: ThreadId,
     pub(super) watch: Mutex<Watch>,
+    pub(super) witnesses: Mutex<Vec<Weak<dyn Witness>>>,
     /// The state read that the next is compared with. Held across a read, so that none overlap.
     pub(super) last_state: tokio::sync::Mutex<Option<Value>>,
     pub(super) changed: Notify,
@@ -76,6 +77,8 @@ pub(super) struct LiveRun {
     pub(super) direct: Option<DirectCall>,
     /// It carries an answer that the app has had, or that came after a stop.
     pub(super) is_replay: bool,
+    /// It was refused because the agent lacks an ability.
+    pub(super) is_unsupported: bool,
     pub(super) had_to_queue: bool,
 }
 
@@ -105,6 +108,7 @@ impl Shared {
             chosen_timeout,
             test_thread: std::thread::current().id(),
             watch: Mutex::default(),
+            witnesses: Mutex::default(),
             last_state: tokio::sync::Mutex::default(),
             changed: Notify::new(),
             state: Mutex::default(),
@@ -154,6 +158,11 @@ impl Shared {
         background::within(limit, future).await
     }
 
+    /// What the app's child processes are doing, for a wait that has run out.
+    pub(super) fn testimony(&self) -> Vec<String> {
+        lock(&self.witnesses).iter().filter_map(|witness| witness.upgrade()?.testify()).collect()
+    }
+
     /// Runs the user's code where the app runs, and refuses if it fails, panics or takes too long.
     pub(super) async fn in_app<T: Send + 'static>(
         self: &Arc<Self>,
@@ -174,11 +183,10 @@ impl Shared {
                 Err(Error::new(Code::CommandFailed, format!("{what} {how}")))
             }
             None => {
+                let late = format!("{what} did not return within {limit:?}");
+                let late = Error::new(Code::TurnTimeout, late).notes(self.testimony());
                 abort.abort();
-                Err(Error::new(
-                    Code::TurnTimeout,
-                    format!("{what} did not return within {limit:?}"),
-                ))
+                Err(late)
             }
         }
     }

@@ -277,6 +277,7 @@ impl Step {
     pub fn blame(&self, error: &Error) -> Diagnostic {
         let given =
             error.details().get("given").and_then(|given| find(&self.words, given.as_str()?));
-        Diagnostic { place: Some(self.place_of(given)), ..error.diagnostic() }
+        let place = error.0.place.clone().unwrap_or_else(|| self.place_of(given));
+        Diagnostic { place: Some(place), ..error.diagnostic() }
     }
 }

@@ -288,11 +288,17 @@ impl Trace {
 
     fn call_state(&self, call: CallKey) -> (ToolState, Option<CallResult>) {
         let (record, run) = (&self[call], &self[self[call].run]);
-        let told = record.told.as_ref().filter(|told| !told.late).map(|told| match told.is_error {
-            true => CallResult::Error(told.output.clone()),
-            false => CallResult::Output(parse_or_text(&told.output)),
+        let is_reported_error = matches!(record.reported, Some(CallResult::Error(_)));
+        let told = record.told.as_ref().filter(|told| !told.late).map(|told| {
+            match told.is_error || is_reported_error {
+                true => CallResult::Error(told.output.clone()),
+                false => CallResult::Output(parse_or_text(&told.output)),
+            }
         });
-        let result = record.reported.clone().or(told);
+        let result = match self.thread_of(record.run).profile.reports_for_display {
+            true => told.or(record.reported.clone()),
+            false => record.reported.clone().or(told),
+        };
         let is_over = result.is_some() || record.passed_over || run.end.is_some();
         let state = match (&result, record.actions.last().map(|&action| &self[action].standing)) {
             (Some(CallResult::Output(_)), _) => ToolState::OutputAvailable,

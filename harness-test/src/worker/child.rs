@@ -17,6 +17,8 @@ use super::protocol::{
 };
 use super::tracing::Forwarder;
 use crate::agent::{App, Env, Produces};
+#[cfg(feature = "protocols")]
+use crate::agents::protocols::app_from_config;
 use crate::base::error::Error;
 use crate::base::lock;
 use crate::command::{Command, execute};
@@ -59,8 +61,22 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
 
 /// Adds what the project's `harness.toml` declares to the user's app.
 fn with_config(app: AppFn) -> AppFn {
-    // PROTOCOLS: merge `app_from_config` in here.
-    app
+    Arc::new(move |env| {
+        let config = env.root().join("harness.toml");
+        let declared = config.exists().then(|| app_from_config(config, &env)).transpose();
+        let built = declared.map(|declared| (declared.unwrap_or_default(), app(env)));
+        Box::pin(async move {
+            let (declared, written) = built?;
+            Ok(written.await?.merge(declared))
+        })
+    })
+}
+
+/// To pass over the file would be to test another app than the command line does.
+#[cfg(not(feature = "protocols"))]
+fn app_from_config(_path: PathBuf, _env: &Env) -> Result<App, Error> {
+    Err(Error::invalid("this project has a harness.toml, which this build cannot read")
+        .help("run `cargo add --dev harness-test --features protocols`"))
 }
 
 /// Writes lines to the parent, from any thread.

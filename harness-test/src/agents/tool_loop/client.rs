@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Tool;
 use crate::agent::{ModelHandle, UserMessage};
 use crate::base::error::Result;
-use crate::base::json::inline;
+use crate::base::json::{elements, inline};
 
 /// A piece of a request. It is encoded once, so to send it again is only to copy it.
 pub(super) type Item = Box<RawValue>;
@@ -108,12 +108,10 @@ pub(super) async fn send(model: &ModelHandle, body: Vec<u8>) -> Result<Said> {
         if output["type"] == "function_call" {
             said.calls.push(Call::deserialize(output)?);
         } else if output["type"] == "message" {
-            said.text.extend(elements(&output["content"]).filter_map(|part| part["text"].as_str()));
+            said.text.extend(
+                elements(&output["content"]).iter().filter_map(|part| part["text"].as_str()),
+            );
         }
     }
     Ok(said)
-}
-
-fn elements(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
 }

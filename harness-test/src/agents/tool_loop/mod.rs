@@ -7,6 +7,7 @@ mod run;
 pub(crate) mod tool;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -50,6 +51,7 @@ pub struct ToolLoop {
     system: String,
     max_steps: usize,
     takes_attachments: bool,
+    timeout: Option<Duration>,
     sources: Vec<Hook<(), Vec<Tool>>>,
     tools: OnceCell<Vec<Tool>>,
     commands: Vec<Tool<ThreadContext>>,
@@ -78,6 +80,7 @@ impl ToolLoop {
             system: String::new(),
             max_steps: 1000,
             takes_attachments: false,
+            timeout: None,
             sources: Vec::new(),
             tools: OnceCell::new(),
             commands: Vec::new(),
@@ -122,6 +125,11 @@ impl ToolLoop {
     /// Fails a run that would call the model more often than this. The default is 1,000.
     pub fn max_steps(self, max_steps: usize) -> Self {
         Self { max_steps, ..self }
+    }
+
+    /// How long to wait for it, where its tools make the default too short.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// Rewrites the system prompt for one run. Like every hook it may be async or fallible, and
@@ -185,6 +193,7 @@ impl Agent for ToolLoop {
             asks_at_once: true,
             reports_calls: true,
             borrowed_history: true,
+            timeout: self.timeout,
             ..Profile::default()
         }
     }

@@ -1,0 +1,233 @@
+//! AG-UI over HTTP and server-sent events. We are the front end, and so we hold the history.
+
+mod conversation;
+mod patch;
+mod stream;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use self::conversation::Conversation;
+use self::stream::Server;
+pub(super) use self::stream::loopback_url;
+use super::asks::ask_for;
+use super::child::Lazy;
+use super::{Program, pick, sender};
+use crate::agent::{
+    Agent, Answer, Ask, Attachment, CallRef, Ending, Profile, RunContext, ThreadContext,
+};
+use crate::base::error::{Error, Result};
+use crate::base::json::{brief, elements};
+use crate::base::lock;
+use crate::trace::ThreadKey;
+
+/// An agent that serves [AG-UI](https://docs.ag-ui.com). Its interrupts are asks.
+#[derive(Clone)]
+#[must_use]
+pub struct AgUi {
+    program: Program,
+    url: String,
+    durable: bool,
+    /// A front end keeps these while the server restarts.
+    threads: Arc<Mutex<HashMap<ThreadKey, Thread>>>,
+    server: Arc<Lazy<Server>>,
+}
+
+#[derive(Default)]
+struct Thread {
+    conversation: Conversation,
+    /// The conversation as it was at the last interrupt. An answer that is sent twice is the same
+    /// request twice, as a retry or a second tab would send it.
+    interrupted: Conversation,
+    requests: usize,
+}
+
+/// What a request is for. To any but a plain run, an error with nothing before it is a refusal.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Run,
+    /// A message or a stop, while interrupts are open.
+    Interjection,
+    /// An answer, when none is open.
+    Replay,
+}
+
+impl AgUi {
+    /// The agent that `program` serves at `url`, which is on loopback and may hold `{port}`.
+    pub fn new(program: Program, url: impl Into<String>) -> Self {
+        let threads = program.app.keep("harness-test: AG-UI threads", Arc::default);
+        Self { program, url: url.into(), durable: false, threads, server: Lazy::new().into() }
+    }
+
+    /// Says whether its interrupts can be resumed after it has restarted.
+    pub fn durable(self, durable: bool) -> Self {
+        Self { durable, ..self }
+    }
+
+    pub(super) async fn start(&self) -> Result<Arc<Server>, Error> {
+        self.server.get(&self.program, Server::start(&self.program, &self.url)).await
+    }
+
+    fn with_thread<T>(&self, cx: &ThreadContext, act: impl FnOnce(&mut Thread) -> T) -> T {
+        act(lock(&self.threads).entry(cx.thread).or_default())
+    }
+
+    async fn send(&self, cx: &RunContext, purpose: Purpose) -> Result<Ending> {
+        let mut conversation = self.with_thread(cx, |thread| thread.conversation.clone());
+        conversation.add_message(cx.message());
+        self.request(cx, conversation, Vec::new(), purpose).await
+    }
+
+    /// Makes one AG-UI run, and keeps what it leaves of the conversation.
+    async fn request(
+        &self,
+        cx: &RunContext,
+        mut conversation: Conversation,
+        resume: Vec<Value>,
+        purpose: Purpose,
+    ) -> Result<Ending> {
+        let nth = self.with_thread(cx, |thread| {
+            thread.requests += 1;
+            thread.requests
+        });
+        let mut input = conversation.begin_run();
+        input["threadId"] = cx.unique_thread_id().into();
+        input["runId"] = format!("{}-run-{nth}", cx.unique_thread_id()).into();
+        input["forwardedProps"] = sender(cx);
+        if !resume.is_empty() {
+            input["resume"] = resume.into();
+        }
+        let last = tokio::select! {
+            biased;
+            // To hang up is how a front end stops a run.
+            () = cx.stopped() => Ok(json!({ "outcome": { "type": "cancelled" } })),
+            last = async { self.start().await?.run(&input, |event| conversation.apply(event)).await } => last,
+        };
+        let ending = match last {
+            Ok(last) if last["type"] == "RUN_ERROR" => {
+                let why = last["message"].as_str().map_or_else(|| brief(&last), str::to_owned);
+                if purpose != Purpose::Run && !conversation.has_changed {
+                    return Ok(Ending::Refused(why));
+                }
+                Err(why.into())
+            }
+            Ok(last) => self.ending(&last["outcome"], &mut conversation),
+            Err(error) => Err(error.into()),
+        };
+        self.with_thread(cx, |thread| {
+            if !conversation.interrupts.is_empty() {
+                thread.interrupted = conversation.clone();
+            }
+            // A repeated answer that the server passed over must not turn the history back.
+            if conversation.has_changed || purpose != Purpose::Replay {
+                thread.conversation = conversation;
+            }
+        });
+        ending
+    }
+
+    fn ending(&self, outcome: &Value, conversation: &mut Conversation) -> Result<Ending> {
+        Ok(match outcome["type"].as_str().or(outcome.as_str()) {
+            Some("interrupt") => {
+                let interrupts = elements(&outcome["interrupts"]);
+                let ids = interrupts.iter().map(|interrupt| interrupt["id"].clone());
+                if interrupts.is_empty() || ids.clone().any(|id| !id.is_string()) {
+                    let outcome = brief(outcome);
+                    return Err(format!("the run paused with no interrupt id: {outcome}").into());
+                }
+                conversation.interrupts = ids.collect();
+                Ending::Blocked(
+                    interrupts.iter().map(|each| self.ask(each, conversation)).collect(),
+                )
+            }
+            Some("cancelled") => Ending::Cancelled,
+            _ => conversation.answer().map_or(Ending::Done, Ending::Answered),
+        })
+    }
+
+    fn ask(&self, interrupt: &Value, conversation: &Conversation) -> Ask {
+        let call = interrupt["toolCallId"].as_str().map(|id| conversation.call_ref(id));
+        let call: CallRef = call.unwrap_or_default();
+        let reason = interrupt["reason"].as_str().unwrap_or("tool_call");
+        let mut ask = match (&interrupt["responseSchema"], reason) {
+            (Value::Null, "tool_call") => Ask::approval(call),
+            (Value::Null, "confirmation") => ask_for(call, json!({ "type": "boolean" })),
+            (Value::Null, _) => ask_for(call, json!({})),
+            (schema, _) => ask_for(call, schema.clone()),
+        };
+        if reason != "tool_call" {
+            ask = ask.named(reason);
+        }
+        let payload = pick(interrupt, &["message", "metadata", "expiresAt"]);
+        let ask = ask.payload(payload).with_token(interrupt["id"].clone()).without_fail();
+        self.program.with_answers(ask)
+    }
+}
+
+fn resolution(interrupt: &Value, payload: Option<&Value>) -> Value {
+    match payload {
+        Some(payload) => {
+            json!({ "interruptId": interrupt, "status": "resolved", "payload": payload })
+        }
+        None => json!({ "interruptId": interrupt, "status": "cancelled" }),
+    }
+}
+
+impl Agent for AgUi {
+    async fn run(&self, cx: RunContext) -> Result<Ending> {
+        // Any that are left were lost with a server that is not durable.
+        self.with_thread(&cx, |thread| thread.conversation.interrupts.clear());
+        self.send(&cx, Purpose::Run).await
+    }
+
+    fn profile(&self) -> Profile {
+        Profile {
+            durable: self.durable,
+            answers_together: true,
+            timeout: Some(self.program.timeout),
+            ..Profile::default()
+        }
+    }
+
+    async fn resume_together(&self, cx: RunContext, answers: Vec<(Ask, Answer)>) -> Result<Ending> {
+        let resume = answers.iter().map(|(ask, answer)| resolution(ask.token(), answer.value()));
+        let (conversation, is_open) = self.with_thread(&cx, |thread| {
+            let open = std::mem::take(&mut thread.conversation.interrupts);
+            (thread.interrupted.clone(), !open.is_empty())
+        });
+        let purpose = if is_open { Purpose::Run } else { Purpose::Replay };
+        self.request(&cx, conversation, resume.collect(), purpose).await
+    }
+
+    /// The person has answered nothing, so the message goes with no `resume`.
+    async fn run_while_blocked(&self, cx: RunContext) -> Result<Ending> {
+        self.send(&cx, Purpose::Interjection).await
+    }
+
+    async fn stop(&self, cx: RunContext) -> Result<()> {
+        // The server goes on after a cancel, and may interrupt again.
+        loop {
+            let conversation = self.with_thread(&cx, |thread| thread.conversation.clone());
+            let cancels: Vec<_> =
+                conversation.interrupts.iter().map(|id| resolution(id, None)).collect();
+            if cancels.is_empty() {
+                return Ok(());
+            }
+            // A failure after it has taken the cancels leaves the run just as stopped.
+            let ending = self.request(&cx, conversation, cancels, Purpose::Interjection).await;
+            if let Ok(Ending::Refused(why)) = ending {
+                return Err(format!("the server refused to cancel its interrupts: {why}").into());
+            }
+        }
+    }
+
+    async fn rewind(&self, cx: ThreadContext, message_id: String) -> Result<()> {
+        Ok(self.with_thread(&cx, |thread| thread.conversation.rewind(&message_id))?)
+    }
+
+    async fn upload(&self, _cx: ThreadContext, file: Attachment) -> Result<String> {
+        Ok(file.id)
+    }
+}

@@ -1,0 +1,125 @@
+//! Programs that depart from their protocol: harmlessly, or not.
+
+use std::time::Duration;
+
+use harness_test::prelude::*;
+use harness_test::{Code, Outcome, TroubleKind};
+use rstest::rstest;
+
+use super::Kind::{self, Acp, AgUi, Mcp};
+use super::{blocked, newsroom, publishing, script};
+
+#[rstest]
+#[case::a_banner(Acp, "acp-agent", r#"echo Welcome; echo '{"level": 30}'; echo; exec "$0""#)]
+#[case::crlf(Acp, "acp-agent", r#""$0" | while read -r line; do printf '%s\r\n' "$line"; done"#)]
+#[case::a_vendor_request(
+    Acp,
+    "acp-agent",
+    r#"read -r hello; echo '{"id": "x", "method": "_vendor/hi", "params": {}}'; read -r reply
+       case $reply in *-32601*) { echo "$hello"; cat; } | "$0";; esac"#
+)]
+#[case::a_flood_of_logs(
+    Acp,
+    "acp-agent",
+    r#"head -c 20000000 /dev/zero | tr '\0' ' ' >&2; exec "$0""#
+)]
+#[case::an_old_server(Mcp, "mcp-server", r#"exec "$0" old-protocol"#)]
+#[case::an_old_server_that_ignores_the_probe(Mcp, "mcp-server", r#"read -r probe; exec "$0""#)]
+#[case::an_old_server_that_exits_on_the_probe(
+    Mcp,
+    "mcp-server",
+    r#"read -r first; case $first in *'"initialize"'*) { echo "$first"; cat; } | "$0";; esac"#
+)]
+#[tokio::test]
+async fn a_harmless_departure_changes_nothing(
+    #[case] kind: Kind,
+    #[case] fixture: &str,
+    #[case] program: &str,
+) -> Result<()> {
+    let (_runtime, thread) = script(kind, fixture, program, publishing()).await?;
+    let turn = blocked(&thread).await?.1.approve().await?.wait_until_idle().await?;
+    turn.assert_changes(&["/published.txt"]).troubles().assert_none();
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_slow_start_does_not_make_a_new_server_old() -> Result<()> {
+    // The first process answers nothing until we have given up on the probe.
+    let program = r#"if mkdir ~/started; then read -r a; read -r b; { echo "$a"; echo "$b"; cat; } | "$0"
+                     else exec "$0"; fi"#;
+    let (_runtime, thread) = script(Mcp, "mcp-server", program, publishing()).await?;
+    let refusal = blocked(&thread).await?.1.fail("only the old way can fail").await.err().unwrap();
+    assert_eq!(refusal.code(), Code::Unsupported);
+    Ok(())
+}
+
+#[rstest]
+#[case(
+    Acp,
+    "echo no config >&2; exit 7",
+    "`sh` ended (exit status: 7); the last that it printed:\n  no config"
+)]
+#[case(
+    Mcp,
+    "echo no config >&2; exit 7",
+    "`sh` ended (exit status: 7); the last that it printed:\n  no config"
+)]
+#[case(
+    AgUi,
+    "echo no config >&2; exit 7",
+    "`sh` ended (exit status: 7); the last that it printed:\n  no config"
+)]
+#[case(Acp, "exec sleep 600 >&-", "`sh` closed its stdout; it printed nothing")]
+#[case(Acp, "exec cat /dev/zero", "`sh` sent a line of over 32 MiB; it printed nothing")]
+#[case(
+    Acp,
+    r#"read -r hello; echo '{"id": 1, "result": {"protocolVersion": 2}}'; cat"#,
+    "`sh` speaks ACP version 2, and not 1; it printed nothing"
+)]
+#[tokio::test]
+async fn a_failure_to_start_says_why(
+    #[case] kind: Kind,
+    #[case] program: &str,
+    #[case] message: &str,
+) -> Result<()> {
+    let (_runtime, thread) = script(kind, "acp-agent", program, Model::new()).await?;
+    let turn = thread.send("Hello").await?.wait_until_idle().await?;
+    turn.assert_outcome(Outcome::Failed);
+    assert_eq!(turn.troubles().assert_one(TroubleKind::Panic).message, message);
+    Ok(())
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_death_is_a_panic_and_the_next_message_gets_a_new_process(
+    #[values(Acp, AgUi, Mcp)] kind: Kind,
+) -> Result<()> {
+    let (runtime, thread) = newsroom(kind, &["exits-when-approved"], publishing()).await?;
+    let turn = blocked(&thread).await?.1.approve().await?.wait_until_idle().await?;
+    let message = &turn.troubles().assert_one(TroubleKind::Panic).message;
+    assert!(message.contains("(exit status: 3)") && message.ends_with("on fire"), "{message}");
+
+    let thread = runtime.client("globex")?.new_thread("desk")?;
+    thread.send("Are you there?").await?.wait_until_idle().await?.troubles().assert_none();
+    Ok(())
+}
+
+#[rstest]
+#[case(Acp, "`sh` has not answered `initialize`")]
+#[case(AgUi, "`sh` has not begun to listen at http://127.0.0.1:")]
+#[tokio::test]
+async fn a_hang_says_what_is_awaited(#[case] kind: Kind, #[case] awaited: &str) -> Result<()> {
+    let (runtime, _) =
+        script(kind, "acp-agent", "echo log in >&2; sleep 600", Model::new()).await?;
+    let client = runtime.client("globex")?.with_timeout(Duration::from_millis(50));
+    let run = client.new_thread("desk")?.send("Hello").await?;
+    let timeout = loop {
+        let timeout = format!("{:#}", run.wait_until_idle().await.unwrap_err());
+        if timeout.contains("log in") {
+            break timeout;
+        }
+        assert!(timeout.contains("`sh`") || !timeout.contains("printed"), "{timeout}");
+    };
+    assert!(timeout.contains(awaited), "{timeout}");
+    Ok(())
+}
