@@ -4,6 +4,7 @@ mod agent;
 mod agents;
 mod base;
 mod command;
+mod evidence;
 mod model;
 mod runner;
 mod runtime;
@@ -67,6 +68,10 @@ pub mod __cli {
     pub use crate::base::text::printable;
     pub use crate::command::{
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
+    };
+    pub use crate::evidence::{
+        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Returned, Store,
+        StoredTrace, TraceWriter, UsedFile,
     };
     pub use crate::model::{Completion, Fault, Usage};
     pub use crate::runner::{Standalone, test_scenarios};

@@ -107,6 +107,16 @@ impl Command {
         self.json_arguments().into_iter().try_for_each(|argument| load_json(argument, base))
     }
 
+    /// The files that [`load`](Self::load) would read, as they were given.
+    pub(crate) fn files(mut self) -> Vec<PathBuf> {
+        let named = self.json_arguments().into_iter().filter_map(|json| json.strip_prefix('@'));
+        let mut files: Vec<_> = named.map(PathBuf::from).collect();
+        if let Self::Send(send) = self {
+            files.extend(send.attach.into_iter().map(|file| file.path));
+        }
+        files
+    }
+
     fn json_arguments(&mut self) -> Vec<&mut String> {
         fn with<'a>(
             acting: &'a mut Acting,

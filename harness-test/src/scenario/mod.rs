@@ -6,7 +6,7 @@ mod read;
 mod snapshot;
 mod words;
 
-pub(crate) use read::Statement;
 pub use read::{Scenario, Step};
+pub(crate) use read::{Statement, parse_words};
 pub(crate) use snapshot::Snapshot;
 pub use words::join;

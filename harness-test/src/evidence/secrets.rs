@@ -1,0 +1,71 @@
+//! Keeps keys out of what is written. No event holds a header, but an app's text may quote one.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+/// What stands in a secret's place.
+const REDACTED: &str = "[redacted]";
+
+/// A shorter value is a placeholder, such as `test`, and may well be a word of the conversation.
+const SHORTEST_SECRET: usize = 12;
+
+/// The values of the variables that are named like a credential, as JSON spells them.
+static FROM_ENVIRONMENT: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let is_secret = |name: &str| {
+        ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|ending| name.ends_with(ending))
+    };
+    let mut secrets: Vec<_> = std::env::vars_os()
+        .filter(|(name, _)| name.to_str().is_some_and(is_secret))
+        .filter_map(|(_, value)| value.into_string().ok())
+        // Digits alone could be a number in the JSON, which text cannot replace.
+        .filter(|value| value.len() >= SHORTEST_SECRET && value.contains(char::is_alphabetic))
+        .map(|value| serde_json::Value::from(value).to_string())
+        .map(|quoted| quoted[1..quoted.len() - 1].to_owned())
+        .collect();
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets
+});
+
+/// A credential header with its value, as HTTP or JSON writes it, however often that was escaped.
+static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"(?:authorization|api-key)";
+    let between = r#"(?:(?:\\*")?: ?(?:\\*")?(?:bearer|basic) |: |\\*": ?\\*")"#;
+    Regex::new(&format!(r"(?i)({name}{between})[\w.~+/=-]{{{SHORTEST_SECRET},}}"))
+        .expect("the pattern is ours")
+});
+
+/// `text` without the secrets in it. JSON stays JSON.
+pub(super) fn redact(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::Borrowed(text);
+    for secret in FROM_ENVIRONMENT.iter() {
+        if text.contains(secret) {
+            text = text.replace(secret, REDACTED).into();
+        }
+    }
+    // The pattern is slow beside these, and next to no line needs it.
+    let lower = text.to_ascii_lowercase();
+    if lower.contains("authorization") || lower.contains("api-key") {
+        text = HEADER.replace_all(&text, format!("${{1}}{REDACTED}")).into_owned().into();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("Authorization: Bearer abc.def-12345678", "Authorization: Bearer [redacted]")]
+    #[case(
+        r#"{"authorization":"Basic YWxhZGRpbjpvcGVu"}"#,
+        r#"{"authorization":"Basic [redacted]"}"#
+    )]
+    #[case(r#""{\"X-Api-Key\": \"0123456789abcdef\"}""#, r#""{\"X-Api-Key\": \"[redacted]\"}""#)]
+    #[case(r#"{"authorization":12345678901234}"#, r#"{"authorization":12345678901234}"#)]
+    #[case(r#"{"authorization":"pending"}"#, r#"{"authorization":"pending"}"#)]
+    fn a_header_loses_its_value(#[case] text: &str, #[case] expected: &str) {
+        assert_eq!(super::redact(text), expected);
+    }
+}
