@@ -20,6 +20,7 @@ pub fn readable(command: &Command, result: &Value, is_refusal: bool) -> String {
         _ if command.is_turn() => page.turn(result),
         Command::Invoke(_) => page.invoked(result),
         Command::Thread(_) => page.thread(result),
+        Command::Threads(_) => page.threads(result),
         Command::Requests { .. } => page.requests(result),
         Command::Logs(_) => page.logs(result),
         _ => page.document(result),
@@ -167,16 +168,47 @@ impl Page {
             word(&thread["status"])
         ));
         each(&thread["transcript"]).iter().for_each(|entry| self.entry(entry));
-        for queued in each(&thread["queue"]) {
-            self.line(format!("queued {}", word(&queued["runId"])));
-            self.indented(|page| {
-                each(&queued["messages"]).iter().for_each(|entry| page.entry(entry))
-            });
-        }
+        self.queue(thread);
         self.aftermath(thread);
         if let Some(raw) = thread.get("raw") {
             self.line("as the model was last sent it");
             self.indented(|page| each(raw).iter().for_each(|message| page.message(message)));
+        }
+    }
+
+    fn queue(&mut self, thread: &Value) {
+        for queued in each(&thread["queue"]) {
+            self.line(format!("queued {}", word(&queued["runId"])));
+            self.indented(|page| {
+                each(&queued["messages"]).iter().for_each(|entry| page.entry(entry));
+            });
+        }
+    }
+
+    fn threads(&mut self, listing: &Value) {
+        for row in each(&listing["items"]) {
+            let facts = [("as", "persona"), ("for", "parentThreadId"), ("on", "activeRunId")];
+            let facts = facts.into_iter().filter(|(_, field)| !row[field].is_null());
+            let facts = facts.map(|(label, field)| format!(", {label} {}", word(&row[field])));
+            let (id, status) = (word(&row["threadId"]), word(&row["status"]));
+            self.line(format!("{id} is {status}{}", facts.collect::<String>()));
+            self.indented(|page| {
+                page.queue(row);
+                page.aftermath(row);
+            });
+        }
+        if each(&listing["items"]).is_empty() {
+            self.line("none");
+        }
+        if listing["hasMore"] == true {
+            self.line("(there are more threads past the limit)");
+        }
+        for skipped in each(&listing["skippedPersonas"]) {
+            self.line(format!(
+                "skipped {}: {}",
+                word(&skipped["persona"]),
+                word(&skipped["message"])
+            ));
         }
     }
 

@@ -183,7 +183,11 @@ impl Trace {
                 return Some(self[action].posed.run);
             }
             Event::StopRequested { run, reason } => {
-                self[run].stop_reason = Some(reason);
+                if self[run].stop_reason.replace(reason).is_none() {
+                    for call in self[run].current_calls().to_vec() {
+                        self[call].ended_before_stop = self[call].has_ended();
+                    }
+                }
                 self.withdraw_actions(run);
                 self.start_new_changes(run);
                 return Some(run);
@@ -228,6 +232,7 @@ impl Trace {
                 reported: None,
                 told: None,
                 passed_over: false,
+                ended_before_stop: false,
             });
         }
         if let Some(fault) = completion.fault.as_ref().filter(|fault| **fault != Fault::Truncated) {

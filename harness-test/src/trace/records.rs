@@ -75,6 +75,8 @@ pub(crate) struct CallRecord {
     pub(crate) told: Option<Told>,
     /// The model has replied again, so no result is on its way.
     pub(crate) passed_over: bool,
+    /// Its run was stopped later, so an error of its is not the stop's doing.
+    pub(crate) ended_before_stop: bool,
 }
 
 pub(crate) struct Told {

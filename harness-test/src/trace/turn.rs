@@ -194,6 +194,10 @@ impl Trace {
 
     /// The unanswered asks of the run and its subagents, in the order of their calls.
     pub(crate) fn pending(&self, run: RunKey) -> Vec<ActionKey> {
+        // A subagent may outlive the run, but cannot block it any more.
+        if self[run].end.is_some() {
+            return Vec::new();
+        }
         let mut pending: Vec<_> = self.open_actions(run).collect();
         if self.thread_of(run).profile.asks_at_once {
             pending.sort_by_key(|&action| self[action].posed.call);
@@ -312,7 +316,9 @@ impl Trace {
             (None, Some(Standing::Answered(Answer::Failed { message }))) if is_over => {
                 return (ToolState::OutputError, Some(CallResult::Error(message.clone())));
             }
-            (Some(_), _) if run.stop_reason.is_none() || record.passed_over => {
+            (Some(_), _)
+                if run.stop_reason.is_none() || record.passed_over || record.ended_before_stop =>
+            {
                 ToolState::OutputError
             }
             _ if is_over => ToolState::Cancelled,
