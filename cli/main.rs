@@ -1,5 +1,7 @@
 //! The `cargo harness` command.
 
+mod files;
+mod output;
 mod project;
 mod serve;
 
@@ -7,9 +9,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use harness_test::__cli::serve_if_worker;
+use harness_test::__cli::{serve_if_worker, test_scenarios};
 use harness_test::{App, Error};
 
+use crate::output::Output;
 use crate::project::Project;
 
 /// Reproduce an agent's bug on the command line, and promote it into a cargo test.
@@ -18,6 +21,9 @@ use crate::project::Project;
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
+    /// How to print [default: text on a terminal, and json otherwise]
+    #[arg(long, global = true, value_name = "FORM")]
+    output: Option<Output>,
 }
 
 #[derive(Subcommand)]
@@ -36,18 +42,18 @@ fn main() -> ExitCode {
     serve_if_worker(|_| App::new());
     // cargo passes a subcommand its own name first.
     let args = std::env::args_os().enumerate().filter(|(at, arg)| *at != 1 || arg != "harness");
-    run(Cli::parse_from(args.map(|(_, arg)| arg))).unwrap_or_else(|refusal| {
-        eprintln!("{refusal:#}");
-        refusal.code().exit_status().into()
-    })
+    let Cli { verb, output } = Cli::parse_from(args.map(|(_, arg)| arg));
+    let output = Output::chosen(output);
+    run(verb, output).unwrap_or_else(|refusal| output.refuse(&refusal))
 }
 
-fn run(cli: Cli) -> Result<ExitCode, Error> {
-    match cli.verb {
+fn run(verb: Verb, _output: Output) -> Result<ExitCode, Error> {
+    match verb {
         Verb::Serve(serve) => serve.run(),
         Verb::Test { paths } => {
+            let project = Project::find()?;
             let args = paths.iter().map(|path| format!("--path={}", path.display()));
-            Ok(harness_test::__cli::test_scenarios(&Project::find()?.build()?, "scenarios", args))
+            Ok(test_scenarios(&project.build()?, project.scenario_folder(), args))
         }
     }
 }

@@ -55,10 +55,13 @@ impl Launcher {
         let name = thread.name().filter(|name| *name != "main" && !name.starts_with("tokio-")).ok_or_else(|| {
             Error::invalid("this starts its test again in a new process, so it must be called on a test's own thread")
         })?;
-        let args = [name, "--exact", "--nocapture", "--include-ignored", "--quiet"]
-            .map(OsString::from)
-            .into();
-        Ok(Self { args, ..Self::this_program(root) })
+        Ok(Self::this_program(root).through_test(name))
+    }
+
+    /// For a program with the standard test harness: runs the test of this name, alone.
+    pub fn through_test(self, name: &str) -> Self {
+        let args = [name, "--exact", "--nocapture", "--include-ignored", "--quiet"];
+        Self { args: args.map(OsString::from).into(), ..self }
     }
 
     pub(crate) fn launch(

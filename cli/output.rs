@@ -1,0 +1,51 @@
+//! How a result reaches the user: JSON for a program, text for a person.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use harness_test::__cli::printable;
+use harness_test::Error;
+use serde_json::Value;
+
+/// The form of standard output.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Output {
+    /// Readable text
+    Text,
+    /// One JSON document
+    Json,
+    /// A line of JSON for each event of a run as it happens, then one for the result
+    Ndjson,
+}
+
+impl Output {
+    /// What was asked for, or else what suits standard output.
+    pub(crate) fn chosen(asked: Option<Self>) -> Self {
+        asked.unwrap_or(if std::io::stdout().is_terminal() { Self::Text } else { Self::Json })
+    }
+
+    /// Prints a result, as `json` or as `text`.
+    pub(crate) fn show(self, json: &Value, text: impl Display) {
+        match self {
+            Self::Text => say(printable(&text.to_string())),
+            Self::Json => say(format_args!("{json:#}")),
+            Self::Ndjson => say(json),
+        }
+    }
+
+    /// Prints a refusal, and gives the exit status that goes with it.
+    pub(crate) fn refuse(self, refusal: &Error) -> ExitCode {
+        match self {
+            Self::Text => eprintln!("{refusal:#}"),
+            _ => self.show(&refusal.to_json(), ""),
+        }
+        refusal.code().exit_status().into()
+    }
+}
+
+/// `println!`, but a reader that has had enough, such as `head`, is no reason to panic.
+pub(crate) fn say(line: impl Display) {
+    writeln!(std::io::stdout().lock(), "{line}").ok();
+}
