@@ -117,3 +117,15 @@ async fn calls_that_run_together_ask_together() -> Result<()> {
     turn.tool_calls[0].assert_state(ToolState::Denied);
     Ok(())
 }
+
+/// The run and the stop are two tasks, which tokio's workers may start in either order.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stop_never_overtakes_its_run() -> Result<()> {
+    let model = Model::new().reply(Reply::new().text("Never sent.").hold().repeat());
+    let runtime = create_test_runtime(app, model).await?;
+    for _ in 0..200 {
+        let run = runtime.client("default")?.new_thread("billing")?.send("Hello").await?;
+        run.stop(None).await?.assert_outcome(Outcome::Cancelled);
+    }
+    Ok(())
+}

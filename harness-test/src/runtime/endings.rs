@@ -63,7 +63,7 @@ impl Locked<'_> {
     }
 
     /// Whether the run could still be taken back as if it had never been.
-    fn is_untouched(&self, run: RunKey) -> bool {
+    pub(super) fn is_untouched(&self, run: RunKey) -> bool {
         self.trace[run].actions.is_empty() && self.trace[run].requests.is_empty()
     }
 

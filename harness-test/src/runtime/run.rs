@@ -101,6 +101,7 @@ impl Run {
     pub fn stop(&self, reason: Option<&str>) -> impl Future<Output = Result<Turn, Error>> {
         self.thread.client.shared.blamed(async move {
             self.thread.client.shared.note_outside_changes().await;
+            self.wait_until_received().await?;
             if let Some(verdict) = self.ask_to_stop(reason.map(str::to_owned))? {
                 let verdict =
                     self.thread.client.shared.within(self.thread.timeout(), verdict).await;
@@ -109,6 +110,16 @@ impl Run {
             self.wait(|state| state.trace[self.key].end.as_ref().map(drop)).await?;
             self.settle().await
         })
+    }
+
+    /// Tasks start in any order, and an app cannot stop or steer a run that it has not yet seen.
+    pub(super) async fn wait_until_received(&self) -> Result<(), Error> {
+        let is_on_its_way = |state: &Locked<'_>| {
+            state.trace.outcome(self.key) == Outcome::Running
+                && !state.runs[self.key.0].was_polled
+                && state.is_untouched(self.key)
+        };
+        self.wait(|state| (!is_on_its_way(state)).then_some(())).await
     }
 
     fn ask_to_stop(

@@ -1,6 +1,9 @@
 //! Opening threads and runs, and calling into the app for them.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
@@ -153,6 +156,7 @@ impl Locked<'_> {
             is_replay,
             is_unsupported: false,
             had_to_queue: false,
+            was_polled: false,
         });
         RunKey(self.runs.len() - 1)
     }
@@ -179,8 +183,16 @@ impl Locked<'_> {
     ) where
         F: Future<Output = Result<Ending>> + Send,
     {
+        let shared = self.shared.clone();
         self.enter(run, async move |agent, cx| {
-            Some(Return::from(catch(async move { work(agent, cx).await }).await))
+            let mut work = pin!(catch(async move { work(agent, cx).await }));
+            let first = poll_fn(|task| Poll::Ready(work.as_mut().poll(task))).await;
+            shared.lock().runs[run.0].was_polled = true;
+            shared.changed.notify_waiters();
+            Some(Return::from(match first {
+                Poll::Ready(returned) => returned,
+                Poll::Pending => work.await,
+            }))
         });
     }
 

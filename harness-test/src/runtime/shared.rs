@@ -80,6 +80,8 @@ pub(super) struct LiveRun {
     /// It was refused because the agent lacks an ability.
     pub(super) is_unsupported: bool,
     pub(super) had_to_queue: bool,
+    /// The app's code for it has run as far as its first await.
+    pub(super) was_polled: bool,
 }
 
 pub(super) struct LiveAction {

@@ -212,6 +212,7 @@ impl Thread {
     ) -> Result<(Run, Option<Turn>), Error> {
         let active = self.lock().trace[self.key].active.last().copied();
         let Some(run) = active else { return Ok((self.submit(message, false).await?, None)) };
+        self.run_at(run).wait_until_received().await?;
         let mut message = self.upload(message).await?;
         let (cx, turn) = {
             let mut state = self.lock();
