@@ -69,8 +69,15 @@ impl Responder for Announcer {
         match self.0.take(&request, None) {
             Ok(taken) => Box::pin(taken.ready()),
             Err(mismatch) => {
-                let refusal = Completion::refusal(&mismatch.message);
-                announce(&Diagnostic::new(mismatch.message).notes(mismatch.notes));
+                let (message, mut notes) = (mismatch.message, mismatch.notes);
+                // The usual advice about side calls is for an app, and here there is none.
+                if let Some(help) = notes.last_mut().filter(|_| request.tools.is_empty()) {
+                    *help = "help: add a reply for it; for a side call, such as for a title, use \
+                             `model --when TEXT --repeat`"
+                        .to_owned();
+                }
+                let refusal = Completion::refusal(&message);
+                announce(&Diagnostic::new(message).notes(notes));
                 Box::pin(async { refusal })
             }
         }

@@ -69,7 +69,10 @@ pub(super) fn model(api: Api, name: &str) -> impl Put {
             &[&name],
         ),
         Api::Anthropic => out.fill(
-            r#"{"type":"model","id":$,"display_name":$,"created_at":"2026-01-01T00:00:00Z"}"#,
+            concat!(
+                r#"{"type":"model","id":$,"display_name":$,"lifecycle":"active","#,
+                r#""created_at":"2026-01-01T00:00:00Z"}"#
+            ),
             &[&name, &name],
         ),
         Api::Gemini => out.fill(
