@@ -168,11 +168,16 @@ async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Turn, Error
 
 async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Turn, Error> {
     let run = args.on.find(runtime)?.run(&args.run)?;
-    match args {
-        RunArgs { stop: true, .. } => run.stop(args.reason.as_deref()).await,
-        RunArgs { wait: true, .. } => run.wait_until_settled().await,
-        _ => Ok(run.turn()),
+    if args.stop {
+        return run.stop(args.reason.as_deref()).await;
     }
+    // A second look at a run is not what changed the state.
+    let shown = run.shown_changes();
+    let mut turn = if args.wait { run.wait_until_settled().await? } else { run.turn() };
+    if let Some(changes) = &mut turn.state_changes {
+        changes.retain(|change| !shown.contains(change));
+    }
+    Ok(turn)
 }
 
 async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<Value, Error> {

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::shared::{LiveAction, Locked};
 use crate::agent::{Answer, Ask, Ending};
 use crate::base::error::{Code, Error, Result, with_causes};
-use crate::trace::{ActionKey, End, Event, Posed, Purpose, RunKey};
+use crate::trace::{ActionKey, End, Event, Outcome, Posed, Purpose, RunKey};
 
 /// How a call into the app came back.
 pub(super) enum Return {
@@ -58,6 +58,10 @@ impl Locked<'_> {
                 self.end_run(run, End::Failed { message })
             }
             None => {}
+        }
+        // A run that has broken off no longer waits for its subagents.
+        if self.trace.outcome(run) == Outcome::Failed {
+            self.stop_children(run, None);
         }
         self.note_all_read();
     }

@@ -4,6 +4,7 @@ use super::pending::{Pending, PendingFilter};
 use super::shared::Locked;
 use super::thread::Thread;
 use crate::base::error::{Code, Error};
+use crate::base::json::Change;
 use crate::base::text::nearest;
 use crate::trace::{End, Event, Outcome, RunKey, Trace, Turn};
 
@@ -154,6 +155,13 @@ impl Run {
     /// Whether another run was ahead of it when it was sent.
     pub(crate) fn had_to_queue(&self) -> bool {
         self.thread.lock().runs[self.key.0].had_to_queue
+    }
+
+    /// The state changes that the run's last turn has already shown.
+    pub(crate) fn shown_changes(&self) -> Vec<Change> {
+        let trace = &self.thread.lock().trace;
+        let turn = trace[self.key].shown.then(|| trace.turn(self.key, true));
+        turn.and_then(|turn| turn.state_changes).unwrap_or_default()
     }
 
     /// Whether any request of the run's has reached the mock.

@@ -228,6 +228,10 @@ impl Locked<'_> {
                 waiter.send(Answer::Cancelled { reason: reason.clone() }).ok();
             }
         }
+        self.stop_children(run, reason);
+    }
+
+    pub(super) fn stop_children(&mut self, run: RunKey, reason: Option<String>) {
         for child in self.trace[run].children.clone() {
             if self.trace[child].end.is_none() {
                 // A subagent that cannot stop keeps its parent waiting, as it would in production.

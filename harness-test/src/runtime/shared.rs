@@ -53,8 +53,8 @@ pub(super) struct State {
     pub(super) threads: Vec<ThreadValues>,
     pub(super) runs: Vec<LiveRun>,
     pub(super) actions: Vec<LiveAction>,
-    /// By scope and id.
-    pub(super) uploads: HashMap<(String, String), Attachment>,
+    /// By agent, scope and id.
+    pub(super) uploads: HashMap<[String; 3], Attachment>,
     /// The app has been at work since the last state read.
     pub(super) has_unread_work: bool,
     /// Where a Rust test made the runtime. A worker's is judged by its scenario instead.

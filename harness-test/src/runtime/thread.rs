@@ -114,6 +114,8 @@ impl Thread {
                 .collect::<Vec<_>>();
             for run in started {
                 self.run_at(run).wait_until_at_rest().await?;
+                // What has changed so far is the command's doing, and is in its result.
+                self.lock().record(Event::TurnShown { run });
             }
             Ok(output)
         })
@@ -163,9 +165,14 @@ impl Thread {
         self.lock().trace[self.key].history.clone()
     }
 
-    /// A file that was attached earlier in this scope.
+    /// A file that this agent was sent earlier in this scope.
     pub(crate) fn uploaded(&self, id: &str) -> Option<Attachment> {
-        self.lock().uploads.get(&(inline(&self.client.identity.scope), id.to_owned())).cloned()
+        let state = self.lock();
+        state.uploads.get(&self.upload_key(&state, id)).cloned()
+    }
+
+    fn upload_key(&self, state: &Locked<'_>, id: &str) -> [String; 3] {
+        [state.trace[self.key].agent.clone(), inline(&self.client.identity.scope), id.to_owned()]
     }
 
     /// Takes back a thread that was opened for a command which was then refused.
@@ -248,9 +255,8 @@ impl Thread {
                 ),
                 _ => error,
             })?;
-            state
-                .uploads
-                .insert((inline(&self.client.identity.scope), file.id.clone()), file.clone());
+            let key = self.upload_key(&state, &file.id);
+            state.uploads.insert(key, file.clone());
         }
         Ok(message)
     }
@@ -265,7 +271,7 @@ impl Thread {
             Some(id) => id == "last" || sent.id == id,
             None => trace.outcome(*run) == Outcome::Failed,
         });
-        let Some((run, sent)) = found else {
+        let Some((_, sent)) = found else {
             let (thread, known) = (
                 &trace[self.key].id,
                 trace.messages(self.key).rev().take(8).map(|(_, sent)| &sent.id),
@@ -284,9 +290,8 @@ impl Thread {
                 list(known)
             )));
         };
-        let scope = inline(&trace[run].identity.scope);
         let file = |info: &crate::FileInfo| {
-            state.uploads.get(&(scope.clone(), info.file_id.clone())).cloned()
+            state.uploads.get(&self.upload_key(&state, &info.file_id)).cloned()
         };
         let attachments = sent.attachments.iter().filter_map(file).collect();
         Ok(UserMessage {
