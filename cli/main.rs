@@ -1,6 +1,7 @@
 //! The `cargo harness` command.
 
 mod files;
+mod live;
 mod output;
 mod project;
 mod serve;

@@ -76,5 +76,8 @@ pub mod __cli {
     pub use crate::model::{Completion, Fault, Usage};
     pub use crate::runner::{Standalone, test_scenarios};
     pub use crate::scenario::{Scenario, Step, join};
-    pub use crate::worker::{Author, Executed, Launcher, Log, OnEvent, Session, serve_if_worker};
+    pub use crate::worker::{
+        Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
+        Upstream, serve_if_worker,
+    };
 }

@@ -1,8 +1,8 @@
 //! The environment variables by which clients find a provider, and pay it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
-const DUMMY_KEY: &str = "harness-test-dummy-key";
+pub(crate) const DUMMY_KEY: &str = "harness-test-dummy-key";
 
 /// The standard base URLs pointed at the mock, and a dummy for each standard key.
 pub(crate) fn mock_variables(model_url: &str) -> Vec<(OsString, OsString)> {
@@ -20,6 +20,11 @@ pub(crate) fn mock_variables(model_url: &str) -> Vec<(OsString, OsString)> {
 
 /// A dummy for each credential in this process's environment that could reach a provider.
 pub(crate) fn dummy_credentials() -> Vec<(OsString, OsString)> {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    names.filter(|name| is_credential(name)).map(|name| (name, DUMMY_KEY.into())).collect()
+}
+
+pub(crate) fn is_credential(name: &OsStr) -> bool {
     const ENDINGS: &[&str] = &[
         "_API_KEY",
         "_API_TOKEN",
@@ -29,16 +34,10 @@ pub(crate) fn dummy_credentials() -> Vec<(OsString, OsString)> {
         "AWS_SECRET_ACCESS_KEY",
         "AZURE_OPENAI_AD_TOKEN",
         "GOOGLE_APPLICATION_CREDENTIALS",
+        "HARNESS_LIVE_KEY",
         "HF_TOKEN",
         "OPENAI_ADMIN_KEY",
         "OPENAI_KEY",
     ];
-    let is_credential = |name: &OsString| {
-        ENDINGS.iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
-    };
-    std::env::vars_os()
-        .map(|(name, _)| name)
-        .filter(is_credential)
-        .map(|name| (name, DUMMY_KEY.into()))
-        .collect()
+    ENDINGS.iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
 }

@@ -12,6 +12,7 @@ pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource};
 pub use inputs::Json;
 pub(crate) use inputs::load_json;
 pub use model_line::ModelLine;
+pub(crate) use model_line::words_replaying;
 pub use readable::readable;
 use serde_json::Value;
 

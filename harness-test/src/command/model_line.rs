@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::model::{Chunking, Completion, Fault, Part, Reply, Usage};
+use crate::model::{Chunking, Completion, Fault, Part, Reply, Request, Usage};
 
 /// One reply, or the release of one.
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
@@ -103,6 +104,46 @@ impl ModelLine {
             _ => None,
         })
     }
+}
+
+/// The words of the line that gives a real provider's `completion` again, in answer to `request`.
+pub(crate) fn words_replaying(completion: &Completion, request: &Request) -> Vec<String> {
+    let mut words = vec!["model".to_owned()];
+    let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
+    if let Some(Fault::Status { status, message, body, retry_after }) = &completion.fault {
+        add(&["--error", &status.to_string()]);
+        body.iter().chain(message).take(1).for_each(|body| add(&["--body", body]));
+        retry_after.iter().for_each(|wait| add(&["--retry-after", &wait.to_string()]));
+        return words;
+    }
+    let is_truncated = completion.fault == Some(Fault::Truncated);
+    for (at, part) in completion.parts.iter().enumerate() {
+        // `--truncate` keeps the first half of the last part.
+        let copies = if is_truncated && at + 1 == completion.parts.len() { 2 } else { 1 };
+        match part {
+            Part::Text { text } => add(&["--text", &text.repeat(copies)]),
+            Part::Reasoning { text } => add(&["--reasoning", &text.repeat(copies)]),
+            Part::Call { tool, arguments, .. } => match serde_json::from_str::<Value>(arguments) {
+                Ok(_) => add(&["--call", tool, arguments]),
+                Err(_) if arguments.is_empty() => add(&["--call", tool, "{}"]),
+                // A line holds only JSON, and a string fits a tool as little as what came.
+                Err(_) => add(&["--call", tool, &Value::from(&**arguments).to_string()]),
+            },
+            _ => {}
+        }
+    }
+    let is_unlisted =
+        |part: &Part| matches!(part, Part::Call { tool, .. } if !request.offers(tool));
+    if completion.parts.is_empty() {
+        add(&["--text", ""]);
+    } else if completion.parts.iter().any(is_unlisted) {
+        add(&["--unlisted"]);
+    }
+    if let Some(Usage { input, output }) = completion.usage {
+        add(&["--usage", &format!("{input},{output}")]);
+    }
+    words.extend(is_truncated.then(|| "--truncate".to_owned()));
+    words
 }
 
 fn parse_usage(text: &str) -> Result<Usage, &'static str> {

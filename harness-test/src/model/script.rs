@@ -109,8 +109,7 @@ impl Model {
             if !reply.unlisted && !request.offers(tool) {
                 return Err(Mismatch::not_offered(tool, request));
             }
-            script.calls += 1;
-            *id = format!("call_{}", script.calls);
+            *id = script.next_call_id();
         }
         let release = reply.hold.then(|| {
             let (sender, receiver) = oneshot::channel();
@@ -119,6 +118,17 @@ impl Model {
             receiver
         });
         Ok(Taken { completion, delay: reply.delay, release, is_refusal: false })
+    }
+
+    /// Whether [`take`](Self::take) would find a reply.
+    pub(crate) fn has_reply_for(&self, request: &Request, owner: Option<Owner>) -> bool {
+        let script = lock(&self.0);
+        script.fallback.is_some() || script.first_fit(request, owner).is_some()
+    }
+
+    /// An id for a call that comes from outside the script.
+    pub(crate) fn next_call_id(&self) -> String {
+        lock(&self.0).next_call_id()
     }
 
     /// Drops the optional replies that `owner` did not need.
@@ -181,13 +191,19 @@ impl Script {
         self.routed.get_mut(&at).or_else(|| self.plain.get_mut(&at))
     }
 
-    fn pick(&mut self, request: &Request, owner: Option<Owner>) -> Option<Reply> {
-        let fits = |entry: &Entry| {
+    fn next_call_id(&mut self) -> String {
+        self.calls += 1;
+        format!("call_{}", self.calls)
+    }
+
+    fn first_fit(&self, request: &Request, owner: Option<Owner>) -> Option<(&Position, &Entry)> {
+        self.routed.iter().chain(&self.plain).find(|(_, entry)| {
             entry.owner.is_none_or(|_| entry.owner == owner) && entry.reply.matches(request)
-        };
-        let Some((&at, entry)) =
-            self.routed.iter().chain(&self.plain).find(|(_, entry)| fits(entry))
-        else {
+        })
+    }
+
+    fn pick(&mut self, request: &Request, owner: Option<Owner>) -> Option<Reply> {
+        let Some((&at, entry)) = self.first_fit(request, owner) else {
             return self.fallback.as_ref().map(|entry| entry.reply.clone());
         };
         let reply = if entry.reply.repeat {

@@ -7,6 +7,7 @@ mod endings;
 mod host;
 mod ids;
 pub(crate) mod isolation;
+mod live;
 mod manifest;
 mod panics;
 mod pending;
@@ -28,6 +29,7 @@ pub use self::call::Call;
 pub(crate) use self::call::unused_resume;
 pub use self::client::Client;
 use self::host::Link;
+pub(crate) use self::live::Relay;
 pub use self::manifest::AgentManifest;
 pub(crate) use self::pending::{Delivery, Response};
 pub use self::pending::{Pending, PendingFilter};
@@ -80,6 +82,7 @@ pub struct Builder {
     timeout: Option<Duration>,
     own_runtime: bool,
     pub(crate) observer: Option<Observer>,
+    pub(crate) relay: Option<Arc<dyn Relay>>,
 }
 
 impl Builder {
@@ -116,7 +119,8 @@ impl Builder {
     pub(crate) async fn start(self, app: AppFn) -> Result<TestRuntime, Error> {
         let shared = Shared::new(self.model, self.timeout, self.observer);
         panics::watch(&shared);
-        let provider = Provider::new(Arc::new(responder::Scripted(shared.clone())));
+        let live = self.relay.map(live::Live::new);
+        let provider = Provider::new(Arc::new(responder::Scripted(shared.clone(), live)));
         let surroundings = Arc::new(isolation::surroundings(provider));
         let executor = self.own_runtime.then(Default::default);
         let runtime = TestRuntime { shared, surroundings, app, executor };

@@ -3,6 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
+use super::live::Live;
 use super::panics::message_of;
 use super::shared::{Locked, Shared};
 use crate::base::BoxFuture;
@@ -10,10 +13,19 @@ use crate::model::{Completion, Rejection, Request, Taken};
 use crate::trace::{Event, Raised, RequestKey, RunKey, TroubleKind};
 use crate::wire::Responder;
 
-pub(super) struct Scripted(pub(super) Arc<Shared>);
+pub(super) struct Scripted(pub(super) Arc<Shared>, pub(super) Option<Live>);
 
 /// Records that the client hung up, unless its reply was served first.
 struct InFlight<'a>(&'a Arc<Shared>, Option<RequestKey>);
+
+impl InFlight<'_> {
+    fn served(mut self, completion: &Completion) {
+        if let Some(request) = self.1.take() {
+            let completion = Arc::new(completion.clone());
+            self.0.lock().record(Event::ModelReplied { request, completion });
+        }
+    }
+}
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
@@ -36,6 +48,14 @@ impl Locked<'_> {
 }
 
 impl Scripted {
+    fn has_reply_for(&self, request: &Request) -> bool {
+        let state = self.0.lock();
+        let run = state.run_behind(request);
+        state.app.iter().flat_map(|app| &app.side_calls).any(|rule| rule.matches(request))
+            || run.is_some_and(|run| state.runs[run.0].direct.is_some())
+            || self.0.model.has_reply_for(request, run.map(|run| run.0))
+    }
+
     /// The reply, and the run that it is for. A side call is for none.
     fn choose(&self, request: &Request) -> (Taken, Option<RunKey>, bool) {
         let mut state = self.0.lock();
@@ -88,17 +108,33 @@ impl Responder for Scripted {
                 }
                 request
             };
-            let mut in_flight = InFlight(&self.0, Some(request));
+            let in_flight = InFlight(&self.0, Some(request));
             // The mock's own complaint is a trouble already, and no reply of the model's.
             let is_reply = !taken.is_refusal();
             let completion = taken.ready().await;
             if is_reply {
-                in_flight.1 = None;
-                self.0.lock().record(Event::ModelReplied {
-                    request,
-                    completion: Arc::new(completion.clone()),
-                });
+                in_flight.served(&completion);
             }
+            completion
+        })
+    }
+
+    fn respond_raw<'a>(
+        &'a self,
+        request: Request,
+        raw: &'a http::Request<Bytes>,
+    ) -> BoxFuture<'a, Completion> {
+        let Some(live) = self.1.as_ref().filter(|_| !self.has_reply_for(&request)) else {
+            return self.respond(request);
+        };
+        Box::pin(async move {
+            let in_flight = {
+                let mut state = self.0.lock();
+                let run = state.run_behind(&request);
+                InFlight(&self.0, Some(state.record_request(request.clone(), run, false)))
+            };
+            let completion = live.answer(&request, raw, &self.0.model).await;
+            in_flight.served(&completion);
             completion
         })
     }

@@ -5,15 +5,18 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio::task::LocalSet;
 
+use super::live::ThroughParent;
 use super::os;
 use super::protocol::{
-    DONE, EVENT, Executed, HELLO, Job, RECORD, ROOT_VARIABLE, SCRATCH_VARIABLE, VERSION,
+    DONE, EVENT, Executed, HELLO, Job, LIVE_VARIABLE, RECORD, ROOT_VARIABLE, SCRATCH_VARIABLE,
+    VERSION,
 };
 use super::tracing::Forwarder;
 use crate::agent::{App, Env, Produces};
@@ -23,6 +26,9 @@ use crate::base::error::Error;
 use crate::base::lock;
 use crate::command::{Command, execute};
 use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
+
+/// A real model takes its time.
+const LIVE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) fn is_worker() -> bool {
     std::env::var_os(ROOT_VARIABLE).is_some()
@@ -34,6 +40,7 @@ pub(crate) fn become_isolated() -> UnixStream {
     // The app's own children are no workers.
     os::forget_variable(ROOT_VARIABLE);
     os::forget_variable(SCRATCH_VARIABLE);
+    os::forget_variable(LIVE_VARIABLE);
     os::adopt_orphans();
     isolation::isolate(root);
     os::take_control_socket().expect("a worker has a socket as its standard input")
@@ -47,11 +54,12 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
         return;
     }
     let scratch = std::env::var_os(SCRATCH_VARIABLE);
+    let is_live = std::env::var_os(LIVE_VARIABLE).is_some();
     let (socket, app) = (become_isolated(), with_config(app_fn(app)));
     // A Rust test that calls this is inside a runtime already, so the worker takes a new thread.
     match tokio::runtime::Handle::try_current() {
-        Ok(_) => drop(std::thread::spawn(move || serve(socket, app)).join()),
-        Err(_) => serve(socket, app),
+        Ok(_) => drop(std::thread::spawn(move || serve(socket, app, is_live)).join()),
+        Err(_) => serve(socket, app, is_live),
     }
     os::end_descendants();
     // The parent may have been killed, and cannot then clear up.
@@ -84,7 +92,7 @@ fn app_from_config(_path: PathBuf, _env: &Env) -> Result<App, Error> {
 pub(super) struct Outbox(Arc<Mutex<UnixStream>>);
 
 impl Outbox {
-    fn send(&self, tag: u8, message: &impl Serialize) {
+    pub(super) fn send(&self, tag: u8, message: &impl Serialize) {
         let mut line = vec![tag];
         serde_json::to_writer(&mut line, message).expect("our types have string keys");
         line.push(b'\n');
@@ -100,6 +108,7 @@ impl Outbox {
 struct Worker {
     outbox: Outbox,
     app: AppFn,
+    relay: Option<Arc<ThroughParent>>,
     built: OnceCell<Result<Built, Error>>,
     alarms_sent: std::cell::Cell<usize>,
 }
@@ -109,12 +118,14 @@ struct Built {
     starting_state: Value,
 }
 
-fn serve(socket: UnixStream, app: AppFn) {
+fn serve(socket: UnixStream, app: AppFn, is_live: bool) {
     let outbox = Outbox(Arc::new(Mutex::new(
         socket.try_clone().expect("the process can open one more file"),
     )));
     outbox.send(HELLO, &VERSION);
-    let worker = Rc::new(Worker { outbox, app, built: OnceCell::new(), alarms_sent: 0.into() });
+    let relay = is_live.then(|| Arc::new(ThroughParent::new(outbox.clone())));
+    let worker =
+        Rc::new(Worker { outbox, app, relay, built: OnceCell::new(), alarms_sent: 0.into() });
     let executor = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -131,7 +142,10 @@ fn serve(socket: UnixStream, app: AppFn) {
             // Jobs overlap, so that a stop can reach a run that a send is waiting for.
             let worker = worker.clone();
             tokio::task::spawn_local(async move {
-                worker.outbox.send(DONE, &(id, worker.work(job).await))
+                match (job, &worker.relay) {
+                    (Job::Fetched(fetched), Some(relay)) => relay.deliver(id, fetched),
+                    (job, _) => worker.outbox.send(DONE, &(id, worker.work(job).await)),
+                }
             });
         }
     });
@@ -144,6 +158,10 @@ impl Worker {
         let (outbox, forwarder) = (self.outbox.clone(), Forwarder::new(self.outbox.clone()));
         let mut builder = TestRuntime::builder().own_runtime();
         builder.observer = Some(Box::new(move |event| outbox.send(EVENT, event)));
+        if let Some(relay) = &self.relay {
+            builder = builder.timeout(LIVE_TIMEOUT);
+            builder.relay = Some(relay.clone());
+        }
         let runtime = builder.start(forwarder.listening_to(self.app.clone())).await?;
         let starting_state = runtime.state().await.unwrap_or_default();
         Ok(Built { runtime, starting_state })
@@ -156,7 +174,7 @@ impl Worker {
             Err(error) => return Err(error.clone()).into(),
         };
         let result = match job {
-            Job::Ready => Ok(Value::Null),
+            Job::Ready | Job::Fetched(_) => Ok(Value::Null),
             Job::StartingState => Ok(starting_state.clone()),
             Job::CheckScript => check_script(runtime),
             Job::Command(command) => match *command {

@@ -8,15 +8,17 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::live::Upstream;
 use super::os;
-use super::protocol::{ROOT_VARIABLE, SCRATCH_VARIABLE};
-use crate::agent::provider_env::dummy_credentials;
+use super::protocol::{LIVE_VARIABLE, ROOT_VARIABLE, SCRATCH_VARIABLE};
+use crate::agent::provider_env::{DUMMY_KEY, is_credential};
 use crate::base::error::Error;
 
 /// How to start a worker.
-#[derive(Clone, Debug)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Launcher {
     /// A program that begins with [`serve_if_worker`](super::serve_if_worker).
     pub program: PathBuf,
@@ -26,6 +28,10 @@ pub struct Launcher {
     pub env: Vec<(OsString, OsString)>,
     /// The project's folder.
     pub root: PathBuf,
+    /// The environment that it starts from, if not this process's. It may hold keys, so it is
+    /// never written down.
+    #[serde(skip)]
+    pub inherited: Option<Vec<(OsString, OsString)>>,
 }
 
 /// A worker's process and folders. Dropping it ends the one and removes the others.
@@ -40,7 +46,7 @@ pub(crate) struct Launched {
 impl Launcher {
     /// Runs `program` with no arguments.
     pub fn new(program: PathBuf, root: PathBuf) -> Self {
-        Self { program, args: Vec::new(), env: Vec::new(), root }
+        Self { program, args: Vec::new(), env: Vec::new(), root, inherited: None }
     }
 
     /// Runs this very program again.
@@ -64,6 +70,20 @@ impl Launcher {
         Self { args: args.map(OsString::from).into(), ..self }
     }
 
+    fn inherited(&self) -> Vec<(OsString, OsString)> {
+        self.inherited.clone().unwrap_or_else(|| std::env::vars_os().collect())
+    }
+
+    /// For a worker that asks its parent for the replies that its script lacks.
+    pub(super) fn live(&self, upstream: &dyn Upstream) -> Self {
+        let mut inherited = self.inherited();
+        for (_, value) in inherited.iter_mut().filter(|(_, value)| upstream.is_secret(value)) {
+            *value = DUMMY_KEY.into();
+        }
+        inherited.push((LIVE_VARIABLE.into(), "1".into()));
+        Self { inherited: Some(inherited), ..self.clone() }
+    }
+
     pub(crate) fn launch(
         &self,
         stdout: impl Into<Stdio>,
@@ -78,10 +98,14 @@ impl Launcher {
         let mut command = Command::new(&self.program);
         command.args(&self.args).current_dir(&dir).process_group(0);
         command.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
+        command.env_clear().envs(self.inherited().into_iter().map(|(name, value)| {
+            let value = if is_credential(&name) { DUMMY_KEY.into() } else { value };
+            (name, value)
+        }));
         for folder in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
             command.env_remove(folder);
         }
-        command.envs(dummy_credentials()).env("HOME", home).env("PWD", dir);
+        command.env("HOME", home).env("PWD", dir);
         command.env(ROOT_VARIABLE, &self.root).env(SCRATCH_VARIABLE, scratch.path());
         command
             .envs(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1,localhost")))

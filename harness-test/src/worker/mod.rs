@@ -6,6 +6,7 @@
 
 mod child;
 mod launch;
+mod live;
 mod log;
 mod os;
 mod process;
@@ -16,6 +17,7 @@ mod tracing;
 pub use child::serve_if_worker;
 pub(crate) use child::{become_isolated, is_worker};
 pub use launch::Launcher;
+pub use live::{Fetched, Forwarded, OnRecorded, Upstream};
 pub use log::{Author, Log};
 pub(crate) use os::end_descendants;
 pub use protocol::Executed;

@@ -14,8 +14,9 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::{oneshot, watch};
 
 use super::launch::{Launched, Launcher, dir_in};
+use super::live::{Forwarded, Live};
 use super::log::{Author, Log, Stream};
-use super::protocol::{DONE, EVENT, Executed, HELLO, Job, RECORD, VERSION};
+use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Job, RECORD, USED, VERSION};
 use super::session::OnEvent;
 use crate::base::lock;
 use crate::command::Level;
@@ -29,10 +30,26 @@ const GRACE: Duration = Duration::from_secs(30);
 pub(super) struct Process {
     pub(super) pid: u32,
     pub(super) scratch: PathBuf,
-    jobs: tokio::sync::Mutex<OwnedWriteHalf>,
+    jobs: Jobs,
     waiting: Arc<Mutex<Waiting>>,
     death: watch::Receiver<Option<Death>>,
     pump: tokio::task::AbortHandle,
+}
+
+/// The way to the worker.
+#[derive(Clone)]
+struct Jobs {
+    socket: Arc<tokio::sync::Mutex<OwnedWriteHalf>>,
+    /// What `{dir}` stands for, as JSON spells it.
+    dir: String,
+}
+
+impl Jobs {
+    async fn send(&self, id: u64, job: &Job) {
+        let line = serde_json::to_string(&(id, job)).expect("our types have string keys") + "\n";
+        // A failed write means that it has died, which the pump reports.
+        self.socket.lock().await.write_all(line.replace("{dir}", &self.dir).as_bytes()).await.ok();
+    }
 }
 
 #[derive(Default)]
@@ -57,13 +74,18 @@ impl Process {
         generation: u64,
         log: Arc<Log>,
         on_event: OnEvent,
+        live: Option<Live>,
     ) -> io::Result<Self> {
+        let for_live = live.as_ref().map(|live| launcher.live(&*live.upstream));
+        let launcher = for_live.as_ref().unwrap_or(launcher);
         let ((stdout, their_stdout), (stderr, their_stderr)) =
             (Output::new(Stream::Stdout)?, Output::new(Stream::Stderr)?);
         let launched = launcher.launch(their_stdout, their_stderr)?;
         launched.control.set_nonblocking(true)?;
         let (control, jobs) = UnixStream::from_std(launched.control.try_clone()?)?.into_split();
         let (pid, scratch) = (launched.child.id(), launched.scratch.path().to_owned());
+        let dir = serde_json::Value::from(dir_in(&scratch).to_string_lossy()).to_string();
+        let jobs = Jobs { socket: Arc::new(jobs.into()), dir: dir.trim_matches('"').to_owned() };
         let (waiting, (died, death)) = (Arc::default(), watch::channel(None));
         let author = Author { generation, pid };
         log.note(author, Level::Info, &format!("generation {generation} started"));
@@ -72,6 +94,8 @@ impl Process {
             log,
             author,
             on_event,
+            live,
+            jobs: jobs.clone(),
             waiting: Arc::clone(&waiting),
             had_started: false,
             last_output: VecDeque::new(),
@@ -79,7 +103,7 @@ impl Process {
         let pump =
             tokio::spawn(async move { died.send(Some(pump.run(control, [stdout, stderr]).await)) })
                 .abort_handle();
-        Ok(Self { pid, scratch, jobs: jobs.into(), waiting, death, pump })
+        Ok(Self { pid, scratch, jobs, waiting, death, pump })
     }
 
     pub(super) async fn work(&self, job: &Job) -> Result<Executed, Death> {
@@ -91,15 +115,7 @@ impl Process {
             waiting.results.insert(id, done);
             id
         };
-        let line = serde_json::to_string(&(id, job)).expect("our types have string keys") + "\n";
-        let dir = serde_json::Value::from(dir_in(&self.scratch).to_string_lossy()).to_string();
-        // A failed write means that it has died, which the pump reports.
-        self.jobs
-            .lock()
-            .await
-            .write_all(line.replace("{dir}", dir.trim_matches('"')).as_bytes())
-            .await
-            .ok();
+        self.jobs.send(id, job).await;
         tokio::select! {
             biased;
             Ok(executed) = result => Ok(executed),
@@ -126,7 +142,7 @@ impl Process {
     pub(super) async fn end(&self) {
         lock(&self.waiting).is_ending = true;
         let ends = async {
-            self.jobs.lock().await.shutdown().await.ok();
+            self.jobs.socket.lock().await.shutdown().await.ok();
             self.died().await
         };
         tokio::time::timeout(GRACE, ends).await.ok();
@@ -190,6 +206,8 @@ struct Pump {
     log: Arc<Log>,
     author: Author,
     on_event: OnEvent,
+    live: Option<Live>,
+    jobs: Jobs,
     waiting: Arc<Mutex<Waiting>>,
     had_started: bool,
     last_output: VecDeque<String>,
@@ -218,6 +236,13 @@ impl Pump {
                     break;
                 }
                 (Some(EVENT), event) => (self.on_event)(event),
+                (Some(FETCH), request) => self.fetch(request),
+                (Some(USED), words) => {
+                    let words = serde_json::from_str(&words.replace(&self.jobs.dir, "{dir}"));
+                    if let (Some(live), Ok(words)) = (&self.live, words) {
+                        (live.on_recorded)(words);
+                    }
+                }
                 (Some(RECORD), record) => {
                     if let Ok((level, message)) = serde_json::from_str::<(Level, String)>(record) {
                         self.log.app_said(self.author, Stream::Tracing, Some(level), &[message]);
@@ -248,6 +273,17 @@ impl Pump {
             ),
         }
         Death { how, had_started: self.had_started, last_output: self.last_output.into() }
+    }
+
+    fn fetch(&self, line: &str) {
+        let asked = serde_json::from_str::<(u64, Forwarded)>(line);
+        let (Some(live), Ok((id, request))) = (self.live.clone(), asked) else { return };
+        let (jobs, executor) = (self.jobs.clone(), tokio::runtime::Handle::current());
+        // Not one of tokio's blocking threads, for which the end of a runtime would wait.
+        std::thread::spawn(move || {
+            let job = Job::Fetched(live.upstream.fetch(request));
+            executor.spawn(async move { jobs.send(id, &job).await });
+        });
     }
 
     fn deliver(&self, line: &str) {

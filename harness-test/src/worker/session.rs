@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::launch::{Launcher, dir_in, home_in};
+use super::live::{Live, OnRecorded, Upstream};
 use super::log::Log;
 use super::process::{Death, Process};
 use super::protocol::{Executed, Job};
@@ -21,6 +22,7 @@ pub type OnEvent = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Session {
     log: Arc<Log>,
     on_event: OnEvent,
+    live: Option<Live>,
     current: Mutex<Current>,
 }
 
@@ -37,8 +39,15 @@ impl Session {
         Self {
             log,
             on_event,
+            live: None,
             current: Mutex::new(Current { launcher, generation, process: None, log_cursor: None }),
         }
+    }
+
+    /// Has `upstream` answer each request that the script has no reply for.
+    #[must_use]
+    pub fn live(self, upstream: Arc<dyn Upstream>, on_recorded: OnRecorded) -> Self {
+        Self { live: Some(Live { upstream, on_recorded }), ..self }
     }
 
     /// Runs any verb but `audit`, which needs many sessions.
@@ -145,6 +154,7 @@ impl Session {
             current.generation,
             self.log.clone(),
             self.on_event.clone(),
+            self.live.clone(),
         );
         let process = started.map_err(|error| {
             Error::new(
