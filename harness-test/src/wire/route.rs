@@ -54,9 +54,9 @@ pub(super) fn of<B>(request: &http::Request<B>) -> (Api, Operation<'_>) {
     } else {
         Api::Responses
     };
-    let operation = match request.method() {
-        &Method::GET if last == "models" => Operation::ListModels,
-        &Method::GET if under("models") => Operation::GetModel(last),
+    let operation = match *request.method() {
+        Method::GET if last == "models" => Operation::ListModels,
+        Method::GET if under("models") => Operation::GetModel(last),
         _ => Operation::Unknown,
     };
     (api, operation)

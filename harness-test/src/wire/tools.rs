@@ -91,7 +91,7 @@ fn declarations(api: Api, tools: &Value) -> Vec<Declared<'_>> {
             (Api::Responses, Some("function")) => found.push((format!("tools[{i}]"), tool)),
             (Api::Chat, _) => found.push((format!("tools[{i}].function"), &tool["function"])),
             (Api::Anthropic, kind) if kind.is_none_or(runs_on_client) => {
-                found.push((format!("tools.{i}.custom"), tool))
+                found.push((format!("tools.{i}.custom"), tool));
             }
             (Api::Gemini, _) => {
                 let list =

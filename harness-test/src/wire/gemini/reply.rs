@@ -9,7 +9,7 @@ use crate::wire::outgoing::{End, Outgoing, as_object};
 pub(in crate::wire) fn whole(out: &mut Out, reply: &Outgoing) {
     let parts = |out: &mut Out| {
         out.join(shown(reply), |out, index| {
-            part(reply, index, reply.parts[index].words(), true).put(out)
+            part(reply, index, reply.parts[index].words(), true).put(out);
         });
     };
     candidate(reply, &parts, true).put(out);
@@ -45,7 +45,7 @@ pub(in crate::wire) fn stream(out: &mut Out, reply: &Outgoing, events: bool) {
         (End::Dropped, _) => return,
         (End::Failed, _) => send(out, &Failure::in_mid_stream(Api::Gemini).body(Api::Gemini)),
         (_, Some((index, text, _))) => {
-            send(out, &candidate(reply, &part(reply, index, text, true), true))
+            send(out, &candidate(reply, &part(reply, index, text, true), true));
         }
         (_, None) => send(out, &candidate(reply, &Raw(r#"{"text":""}"#), true)),
     }
