@@ -166,6 +166,25 @@ async fn identity_client_data_and_files_reach_the_model(
 }
 
 #[tokio::test]
+async fn an_acp_sibling_shows_as_running_until_the_model_is_told() -> Result<()> {
+    let model = model! {
+        call("draft", { "text": "Fog" }).call("publish", { "text": "Rain" });
+        text("Done.");
+    };
+    let (_runtime, thread) = newsroom(Acp, &[], model).await?;
+    let (run, pending) = blocked(&thread).await?;
+    run.wait_until_settled()
+        .await?
+        .assert_changes(&[])
+        .tool("draft")
+        .assert_state(ToolState::Running);
+    let turn = pending.approve().await?.wait_until_idle().await?;
+    turn.assert_changes(&["/drafts.txt", "/published.txt"]);
+    turn.tool("draft").assert_output(json!("Drafted: Fog"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn acp_links_to_a_file_that_the_agent_cannot_take_inline() -> Result<()> {
     let (runtime, thread) = newsroom(Acp, &[], model! { text("Read."); }).await?;
     let message =

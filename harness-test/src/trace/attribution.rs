@@ -1,5 +1,7 @@
 //! Works out which run made a request, and which call an ask or a report is about.
 
+use serde_json::Value;
+
 use super::facts::{CallKey, CallRef, RunKey};
 use super::fold::Trace;
 use super::requests::Progress;
@@ -96,6 +98,11 @@ impl Trace {
             narrow(&mut fitting, |call| parse_or_text(&self[call].arguments) == *input);
         }
         let guessed = fitting.len() > 1;
+        if let Some(said) = named.input.as_ref().filter(|_| guessed) {
+            let quoted = |call: CallKey| quoted_length(&parse_or_text(&self[call].arguments), said);
+            let most = fitting.iter().map(|&call| quoted(call)).max();
+            narrow(&mut fitting, |call| Some(quoted(call)) == most);
+        }
         narrow(&mut fitting, |call| match purpose {
             Purpose::Ask(name) => !self[call]
                 .actions
@@ -104,6 +111,22 @@ impl Trace {
             Purpose::Report => !self.is_suspended(call),
         });
         fitting.first().map(|&call| Match { call, guessed })
+    }
+}
+
+/// How much of the text in `input` is in `said`. An app that asks in its own words quotes the call.
+fn quoted_length(input: &Value, said: &Value) -> usize {
+    let said = texts(said);
+    let is_quoted = |text: &&str| said.iter().any(|said| said.contains(text));
+    texts(input).into_iter().filter(is_quoted).map(str::len).sum()
+}
+
+fn texts(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -198,6 +198,7 @@ pub struct Profile {
     /// It tells the [`Reporter`](crate::Reporter) how each tool call ends.
     pub reports_calls: bool,
     /// What it reports of a result is worded for a person, so the model's copy is shown instead.
+    /// Unless it [asks at once](Self::asks_at_once), a call shows as running until that copy comes.
     pub reports_for_display: bool,
     /// It runs the calls of one reply side by side, and reports each as it ends. The run is then
     /// blocked when every call has ended or asked, and not at its first ask.

@@ -188,8 +188,18 @@ impl Trace {
 
     /// Whether a call of the last reply may be doing something right now.
     pub(crate) fn has_call_going(&self, run: RunKey) -> bool {
-        let is_going = |&call: &CallKey| !self[call].has_ended() && !self.is_suspended(call);
+        let is_going = |&call: &CallKey| {
+            (!self[call].has_ended() || self.is_report_early(call)) && !self.is_suspended(call)
+        };
         self[run].working > 0 && self[run].current_calls().iter().any(is_going)
+    }
+
+    /// Whether chance decides if the call's report has come yet. Another program may run its calls
+    /// side by side without our knowing, and a sibling's end then races the ask.
+    fn is_report_early(&self, call: CallKey) -> bool {
+        let (record, profile) = (&self[call], &self.thread_of(self[call].run).profile);
+        let is_over = record.told.is_some() || record.passed_over || self[record.run].end.is_some();
+        profile.reports_for_display && !profile.asks_at_once && !is_over
     }
 
     /// The unanswered asks of the run and its subagents, in the order of their calls.
@@ -300,6 +310,7 @@ impl Trace {
             }
         });
         let result = match self.thread_of(record.run).profile.reports_for_display {
+            true if self.is_report_early(call) => None,
             true => told.or(record.reported.clone()),
             false => record.reported.clone().or(told),
         };

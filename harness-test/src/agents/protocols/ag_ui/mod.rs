@@ -166,7 +166,19 @@ impl AgUi {
     }
 }
 
-fn resolution(interrupt: &Value, payload: Option<&Value>) -> Value {
+/// What was submitted, with the person's reason where the schema has a place for one.
+fn payload(ask: &Ask, answer: &Answer) -> Option<Value> {
+    let Answer::Submitted { value, reason, .. } = answer else { return None };
+    let mut payload = value.clone();
+    if let (Some(fields), Some(reason)) = (payload.as_object_mut(), reason)
+        && ask.question.resume_schema["properties"]["reason"]["type"] == "string"
+    {
+        fields.entry("reason").or_insert_with(|| reason.as_str().into());
+    }
+    Some(payload)
+}
+
+fn resolution(interrupt: &Value, payload: Option<Value>) -> Value {
     match payload {
         Some(payload) => {
             json!({ "interruptId": interrupt, "status": "resolved", "payload": payload })
@@ -192,7 +204,8 @@ impl Agent for AgUi {
     }
 
     async fn resume_together(&self, cx: RunContext, answers: Vec<(Ask, Answer)>) -> Result<Ending> {
-        let resume = answers.iter().map(|(ask, answer)| resolution(ask.token(), answer.value()));
+        let resume =
+            answers.iter().map(|(ask, answer)| resolution(ask.token(), payload(ask, answer)));
         let (conversation, is_open) = self.with_thread(&cx, |thread| {
             let open = std::mem::take(&mut thread.conversation.interrupts);
             (thread.interrupted.clone(), !open.is_empty())
