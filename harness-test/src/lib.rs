@@ -70,12 +70,12 @@ pub mod __cli {
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
     };
     pub use crate::evidence::{
-        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Returned, Store,
-        StoredTrace, TraceWriter, UsedFile,
+        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Replay, Returned,
+        Store, StoredTrace, Subject, TraceWriter, UsedFile,
     };
     pub use crate::model::{Completion, Fault, Usage};
     pub use crate::runner::{Standalone, test_scenarios};
-    pub use crate::scenario::{Scenario, Step, join};
+    pub use crate::scenario::{Scenario, Step, join, recheck};
     pub use crate::worker::{
         Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
         Upstream, serve_if_worker,

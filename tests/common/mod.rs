@@ -15,23 +15,35 @@ pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// The binary of this package's `scenarios` target, which cargo gives no variable for.
 static SCENARIOS_BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = std::process::Command::new(env!("CARGO"));
-    cargo.args(["test", "--no-run", "--test", "scenarios", "--message-format=json"]).current_dir(ROOT);
+    cargo
+        .args(["test", "--no-run", "--test", "scenarios", "--message-format=json"])
+        .current_dir(ROOT);
     // What cargo set for this test would make build scripts that read it run again.
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
         cargo.env_remove(name);
     }
     let output = cargo.output().unwrap();
-    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    let is_ours = |message: &Value| message["target"]["src_path"] == format!("{ROOT}/tests/scenarios.rs");
-    let artifact = messages.find(is_ours).unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let mut messages =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    let is_ours =
+        |message: &Value| message["target"]["src_path"] == format!("{ROOT}/tests/scenarios.rs");
+    let artifact = messages
+        .find(is_ours)
+        .unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
     artifact["executable"].as_str().unwrap().into()
 });
 
 /// The scenario target with `root` as its project. It writes no snapshot unless it is told to.
 pub(crate) fn scenarios_in(root: &Path) -> Command {
     let mut command = Command::new(&*SCENARIOS_BINARY);
-    command.current_dir(root).env("CARGO_MANIFEST_DIR", root).env("HARNESS_DIR", root.join("target/harness"));
-    for name in ["CI", "INSTA_FORCE_PASS", "INSTA_SNAPSHOT_REFERENCES_FILE", "INSTA_WORKSPACE_ROOT"] {
+    command
+        .current_dir(root)
+        .env("CARGO_MANIFEST_DIR", root)
+        .env("HARNESS_DIR", root.join("target/harness"));
+    for name in ["CI", "INSTA_FORCE_PASS", "INSTA_SNAPSHOT_REFERENCES_FILE", "INSTA_WORKSPACE_ROOT"]
+    {
         command.env_remove(name);
     }
     command.env("INSTA_UPDATE", "no").env("INSTA_OUTPUT", "none").env("RUST_BACKTRACE", "0");
@@ -52,6 +64,9 @@ pub(crate) fn project(files: &[(&str, &str)]) -> TempDir {
 /// The messages of the scenarios that `command` fails, which it must.
 pub(crate) fn failures(command: &mut Command) -> String {
     let output = String::from_utf8(command.assert().failure().get_output().stdout.clone()).unwrap();
-    let listed = output.split("\nfailures:\n").nth(1).unwrap_or_else(|| panic!("no scenario failed:\n{output}"));
+    let listed = output
+        .split("\nfailures:\n")
+        .nth(1)
+        .unwrap_or_else(|| panic!("no scenario failed:\n{output}"));
     listed.trim().to_owned()
 }

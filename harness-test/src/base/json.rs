@@ -12,6 +12,11 @@ pub(crate) fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect("our types have string keys")
 }
 
+/// Our own types, as compact JSON.
+pub(crate) fn to_text(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("our types have string keys")
+}
+
 /// The JSON in `text`, or else the text itself: tools return either.
 pub(crate) fn parse_or_text(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))

@@ -24,8 +24,9 @@ pub struct Line {
     pub number: usize,
     /// Its place in the chain, from 1.
     pub seq: u64,
-    /// When it happened, in RFC 3339.
-    pub time: String,
+    /// When it happened, in RFC 3339, if that was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
     /// What it says.
     #[serde(flatten)]
     pub record: Record,

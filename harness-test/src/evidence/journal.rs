@@ -35,7 +35,7 @@ impl StoredTrace {
         for line in &self.lines {
             let journaled = |issued, is_recorded| Journaled {
                 issued,
-                started: line.time.clone(),
+                started: line.time.clone().unwrap_or_default(),
                 result: None,
                 is_recorded,
             };

@@ -3,6 +3,8 @@
 mod format;
 mod journal;
 mod read;
+mod recording;
+mod replay;
 mod secrets;
 mod store;
 mod write;
@@ -10,5 +12,8 @@ mod write;
 pub use format::{Ended, Header, Issued, Line, Origin, Record, Returned, UsedFile};
 pub use journal::Journaled;
 pub use read::{Damage, Harm, StoredTrace};
+pub(crate) use recording::Recording;
+pub use replay::{Replay, Subject};
 pub use store::Store;
+pub(crate) use write::Given;
 pub use write::TraceWriter;

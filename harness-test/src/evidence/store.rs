@@ -1,13 +1,17 @@
 //! Where traces are kept, and for how long.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::Once;
+use std::time::Duration;
 
 use super::format::{Origin, files_beside};
 use super::read::StoredTrace;
 use super::write::TraceWriter;
+use crate::base::text::sha256;
 
+const DEFAULT: &str = ".harness";
 const EXTENSION: &str = "ndjson";
 
 /// How many journals are kept, not counting older ones whose work was never promoted.
@@ -15,6 +19,11 @@ const JOURNALS_KEPT: usize = 50;
 
 /// How many are kept at the very most.
 const MOST_JOURNALS: usize = 200;
+
+/// How many of each other kind are kept, not counting those of the last day.
+const TRACES_KEPT: usize = 500;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A project's `HARNESS_DIR`.
 #[derive(Clone, Debug)]
@@ -26,9 +35,7 @@ impl Store {
     /// `HARNESS_DIR`, or else `.harness` in `root`. Nothing is made yet.
     pub fn of(root: &Path) -> Self {
         let chosen = std::env::var_os("HARNESS_DIR").filter(|dir| !dir.is_empty());
-        Self::at(
-            chosen.and_then(|dir| std::path::absolute(dir).ok()).unwrap_or(root.join(".harness")),
-        )
+        Self::at(chosen.and_then(|dir| std::path::absolute(dir).ok()).unwrap_or(root.join(DEFAULT)))
     }
 
     /// The store in `dir`.
@@ -41,21 +48,55 @@ impl Store {
         &self.dir
     }
 
-    /// Makes its folder. One that holds nothing else hides itself from git.
+    /// Makes its folder. It hides itself from git, unless it may hold files of the user's.
     pub fn create(&self) -> io::Result<&Path> {
         std::fs::create_dir_all(&self.dir)?;
-        if self.dir.read_dir()?.next().is_none() {
-            std::fs::write(self.dir.join(".gitignore"), "*\n")?;
+        let ignore = self.dir.join(".gitignore");
+        if !ignore.exists()
+            && (self.dir.ends_with(DEFAULT) || self.dir.read_dir()?.next().is_none())
+        {
+            std::fs::write(ignore, "*\n")?;
         }
         Ok(&self.dir)
     }
 
     /// Starts the journal of a generation, which must have none.
     pub fn start_journal(&self, generation: u64) -> io::Result<TraceWriter> {
-        self.create()?;
-        std::fs::create_dir_all(self.folder(Origin::Journal))?;
-        let name = format!("generation {generation}");
-        TraceWriter::create(self.journal(generation), Origin::Journal, &name, SystemTime::now())
+        self.create_folder(Origin::Journal)?;
+        let path = self.journal(generation);
+        let file = File::options().read(true).append(true).create_new(true).open(&path)?;
+        TraceWriter::start(file, path, Origin::Journal, &format!("generation {generation}"))
+    }
+
+    /// Puts a whole trace in the place of the last of its kind and name. Returns its path.
+    pub(super) fn replace(
+        &self,
+        of: Origin,
+        name: &str,
+        write: impl FnOnce(&TraceWriter) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        static PRUNED: Once = Once::new();
+        PRUNED.call_once(|| self.prune_traces());
+        let folder = self.create_folder(of)?;
+        let path = folder.join(format!("{}.{EXTENSION}", file_name(name)));
+        remove(&path);
+        // Two runs of one test may fail at once, and must not write into each other's lines.
+        let (file, draft) =
+            tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+        write(&TraceWriter::start(file, path.clone(), of, name)?)?;
+        draft.persist(&path)?;
+        Ok(path)
+    }
+
+    fn prune_traces(&self) {
+        let is_old = |path: &PathBuf| {
+            let age = path.metadata().and_then(|file| file.modified()).map(|at| at.elapsed());
+            matches!(age, Ok(Ok(age)) if age > DAY)
+        };
+        for of in [Origin::Scenario, Origin::Test, Origin::Audit, Origin::Live] {
+            let surplus = self.traces(of).into_iter().rev().skip(TRACES_KEPT);
+            surplus.filter(is_old).for_each(|path| remove(&path));
+        }
     }
 
     /// Where a generation's journal is, or would be.
@@ -105,6 +146,11 @@ impl Store {
         found.into_iter().map(|(_, path)| path).collect()
     }
 
+    fn create_folder(&self, of: Origin) -> io::Result<PathBuf> {
+        self.create()?;
+        std::fs::create_dir_all(self.folder(of)).map(|()| self.folder(of))
+    }
+
     fn folder(&self, of: Origin) -> PathBuf {
         self.dir.join("traces").join(match of {
             Origin::Journal => "journals",
@@ -114,6 +160,18 @@ impl Store {
             Origin::Live => "live",
         })
     }
+}
+
+/// A test's name as one file's, which needs no quotes in a shell. No two tests get the same.
+fn file_name(name: &str) -> String {
+    const LONGEST: usize = 120;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    let dotted = name.replace("::", ".");
+    if name.len() <= LONGEST && name.split("::").all(|part| part.chars().all(is_plain)) {
+        return dotted;
+    }
+    let plain: String = dotted.chars().filter(|&c| is_plain(c) || c == '.').take(LONGEST).collect();
+    format!("{plain}+{}", &sha256(name.as_bytes())[..8])
 }
 
 /// Removes a trace and its files, unless another process just has.

@@ -3,7 +3,7 @@
 //! A line is one `write` under the file's lock, so any number of threads and processes may append,
 //! and a killed one tears at most its own last line.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -17,10 +17,9 @@ use super::format::{
 };
 use super::secrets::redact;
 use crate::base::error::Error;
-use crate::base::json::{child_pointer, to_value};
+use crate::base::json::{child_pointer, to_text, to_value};
 use crate::base::lock;
 use crate::base::text::sha256;
-use crate::scenario::{Statement, parse_words};
 
 /// A value of more bytes than this is stored beside the trace.
 const LARGEST_INLINE: usize = 16 << 10;
@@ -29,6 +28,15 @@ const LARGEST_INLINE: usize = 16 << 10;
 pub struct TraceWriter {
     path: PathBuf,
     tail: Mutex<Tail>,
+}
+
+/// A command, with its files still to be stored.
+#[derive(Clone)]
+pub(crate) struct Given {
+    pub(crate) words: Vec<String>,
+    pub(crate) base: PathBuf,
+    /// As the words give them, and so relative to `base`.
+    pub(crate) files: Vec<PathBuf>,
 }
 
 /// The end of the file, as this writer last saw it.
@@ -40,28 +48,22 @@ struct Tail {
 }
 
 impl TraceWriter {
-    /// Starts a trace at `path`, where there must be none.
-    pub(super) fn create(
-        path: PathBuf,
-        of: Origin,
-        name: &str,
-        at: SystemTime,
-    ) -> io::Result<Self> {
-        let writer = Self::with(path, OpenOptions::new().create_new(true))?;
+    /// Starts the trace of `path` in `file`, which is empty.
+    pub(super) fn start(file: File, path: PathBuf, of: Origin, name: &str) -> io::Result<Self> {
+        let writer = Self::with(file, path);
         let release = concat!("harness-test ", env!("CARGO_PKG_VERSION")).to_owned();
         let header = Header { version: VERSION, writer: release, of, name: name.to_owned() };
-        writer.append(&Record::Trace(header), at)?;
+        writer.append(&Record::Trace(header))?;
         Ok(writer)
     }
 
     /// Goes on with the trace at `path`, which another process may be writing too.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::with(path.to_owned(), &mut OpenOptions::new())
+        Ok(Self::with(File::options().read(true).append(true).open(path)?, path.to_owned()))
     }
 
-    fn with(path: PathBuf, options: &mut OpenOptions) -> io::Result<Self> {
-        let file = options.read(true).append(true).open(&path)?;
-        Ok(Self { path, tail: Mutex::new(Tail { file, length: 0, seq: 0, hash: String::new() }) })
+    fn with(file: File, path: PathBuf) -> Self {
+        Self { path, tail: Mutex::new(Tail { file, length: 0, seq: 0, hash: String::new() }) }
     }
 
     /// The file that it writes.
@@ -71,74 +73,57 @@ impl TraceWriter {
 
     /// Adds an event, as [`OnEvent`](crate::__cli::OnEvent) hears it.
     pub fn event(&self, json: &str) -> io::Result<()> {
-        self.event_at(json, SystemTime::now())
+        self.write(&event_record(json), Some(SystemTime::now())).map(drop)
     }
 
-    pub(super) fn event_at(&self, json: &str, at: SystemTime) -> io::Result<()> {
-        self.write(&format!(r#"{{"event":{}}}"#, json.trim_end()), at).map(drop)
-    }
-
-    /// Adds a command that is about to run, and stores the files that it names. `words` start with
-    /// the verb, and their paths are relative to `base`. Returns the id to give its [`result`].
-    ///
-    /// [`result`]: Self::result
-    pub fn command(&self, words: &[String], base: &Path) -> io::Result<u64> {
-        self.command_at(words, base, SystemTime::now())
-    }
-
-    pub(super) fn command_at(
-        &self,
-        words: &[String],
-        base: &Path,
-        at: SystemTime,
-    ) -> io::Result<u64> {
-        let named = match parse_words(words.iter().map(String::as_str)) {
-            Ok(Statement::Command(command)) => command.files(),
-            _ => Vec::new(),
-        };
+    /// Adds a command, and stores its files. Returns the `seq` of its line.
+    pub(crate) fn given(&self, given: &Given, at: Option<SystemTime>) -> io::Result<u64> {
+        let Given { words, base, files: named } = given;
         let mut files = Vec::new();
         // A file that cannot be read is the command's to refuse, and a pipe is its alone to drain.
-        for path in named.into_iter().filter(|path| base.join(path).is_file()) {
-            let Ok(bytes) = std::fs::read(base.join(&path)) else { continue };
+        for path in named.iter().filter(|path| base.join(path).is_file()) {
+            let Ok(bytes) = std::fs::read(base.join(path)) else { continue };
             let sha256 = match str::from_utf8(&bytes) {
                 Ok(text) => self.store(redact(text).as_bytes())?,
                 Err(_) => self.store(&bytes)?,
             };
-            files.push(UsedFile { path, sha256 });
+            files.push(UsedFile { path: path.clone(), sha256 });
         }
         let base = base.to_string_lossy().into_owned().into();
-        self.append(&Record::Command(Issued { words: words.to_vec(), base, files }), at)
+        self.write(&to_text(&Record::Command(Issued { words: words.clone(), base, files })), at)
     }
 
     /// Adds what came of the command with the id `of`.
     pub fn result(&self, of: u64, result: &Result<Value, Error>) -> io::Result<()> {
-        self.append(&Record::Result(Returned::new(of, result)), SystemTime::now()).map(drop)
+        self.append(&Record::Result(Returned::new(of, result)))
     }
 
     /// Adds the `model` line that replays a live provider's reply.
     pub fn recorded(&self, words: Vec<String>) -> io::Result<()> {
-        self.append(&Record::Recorded { words }, SystemTime::now()).map(drop)
+        self.append(&Record::Recorded { words })
     }
 
     /// Says that the commands so far are now the test `name`, so the journal may be pruned.
     pub fn promoted(&self, name: &str) -> io::Result<()> {
-        self.append(&Record::Promoted { name: name.to_owned() }, SystemTime::now()).map(drop)
+        self.append(&Record::Promoted { name: name.to_owned() })
     }
 
-    pub(super) fn append(&self, record: &Record, at: SystemTime) -> io::Result<u64> {
-        self.write(&serde_json::to_string(record)?, at)
+    pub(super) fn append(&self, record: &Record) -> io::Result<()> {
+        self.write(&to_text(record), Some(SystemTime::now())).map(drop)
     }
 
     /// Makes a line of `record`, a JSON object. Returns its `seq`.
-    fn write(&self, record: &str, at: SystemTime) -> io::Result<u64> {
+    pub(super) fn write(&self, record: &str, at: Option<SystemTime>) -> io::Result<u64> {
         let mut record = redact(record);
         if record.len() > LARGEST_INLINE {
             record = self.without_large_values(&record)?.into();
         }
-        let (fields, time) = (&record[1..record.len() - 1], humantime::format_rfc3339_millis(at));
+        let fields = &record[1..record.len() - 1];
+        let time = at.map(|at| format!(r#""time":"{}","#, humantime::format_rfc3339_millis(at)));
+        let time = time.unwrap_or_default();
         let tail = &mut *lock(&self.tail);
         tail.file.lock()?;
-        let written = tail.append(|seq| format!(r#"{{"seq":{seq},"time":"{time}",{fields}"#));
+        let written = tail.append(|seq| format!(r#"{{"seq":{seq},{time}{fields}"#));
         tail.file.unlock()?;
         written
     }
@@ -192,6 +177,11 @@ impl TraceWriter {
         }
         Ok(name)
     }
+}
+
+/// [`Record::Event`], with no need to parse the event.
+pub(super) fn event_record(json: &str) -> String {
+    format!(r#"{{"event":{}}}"#, json.trim_end())
 }
 
 impl Returned {

@@ -8,31 +8,45 @@ use serde_json::Value;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::command::{Command, leftover_resume};
-use crate::scenario::{Scenario, Snapshot, Statement, Step};
+use crate::evidence::{Origin, Record, Recording};
+use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step};
 use crate::trace::{Trouble, Turn};
 use crate::worker::{Executed, Launcher, Log, Session};
 
 /// Plays the scenario at `path`, and checks its snapshot.
-pub(super) fn test_file(path: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
+pub(super) fn test_file(path: &Path, name: &str, launcher: &Launcher) -> Result<(), Diagnostic> {
     let scenario = Scenario::read(path, &launcher.root)?;
     if scenario.commands().next().is_none() {
         let name = path.strip_prefix(&launcher.root).unwrap_or(path).display();
         return Err(Diagnostic::new(format!("{name} has no commands"))
             .help("add one, such as `send AGENT TEXT`"));
     }
+    let recording = Arc::new(Recording::default());
+    let checked = play(&scenario, launcher, &recording)
+        .and_then(|rendered| rendered.check(path, &launcher.root));
+    checked.map_err(|failure| recording.explain(&launcher.root, Origin::Scenario, name, failure))
+}
+
+fn play<'a>(
+    scenario: &'a Scenario,
+    launcher: &Launcher,
+    recording: &Arc<Recording>,
+) -> Result<Rendered<'a>, Diagnostic> {
     let cannot = |error| Diagnostic::new(format!("cannot start the scenario: {error}"));
     let executor =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+    let heard = recording.clone();
     let session = Session::new(
         launcher.clone(),
         1,
         Arc::new(Log::temporary().map_err(cannot)?),
-        Arc::new(|_| ()),
+        Arc::new(move |event| heard.event(event)),
     );
-    let rendered = executor.block_on(async {
+    executor.block_on(async {
         let mut player = Player {
             session: &session,
-            snapshot: Snapshot::new(&scenario),
+            snapshot: Snapshot::new(scenario),
+            recording,
             replies: Vec::new(),
             alarms: Vec::new(),
         };
@@ -42,12 +56,12 @@ pub(super) fn test_file(path: &Path, launcher: &Launcher) -> Result<(), Diagnost
         let starting_state = if needs_state { session.starting_state().await } else { Value::Null };
         session.end().await;
         played.map(|()| player.snapshot.render(&starting_state))
-    })?;
-    rendered.check(path, &launcher.root)
+    })
 }
 
-struct Player<'a> {
-    session: &'a Session,
+struct Player<'a, 'b> {
+    session: &'b Session,
+    recording: &'b Recording,
     snapshot: Snapshot<'a>,
     /// The `model` lines of this generation, to point at one that goes unused.
     replies: Vec<&'a Step>,
@@ -55,7 +69,7 @@ struct Player<'a> {
     alarms: Vec<Trouble>,
 }
 
-impl<'a> Player<'a> {
+impl<'a> Player<'a, '_> {
     async fn play(&mut self, steps: &'a [Step]) -> Result<(), Diagnostic> {
         for (at, step) in steps.iter().enumerate() {
             match &step.statement {
@@ -65,9 +79,11 @@ impl<'a> Player<'a> {
                 Statement::Expect(expect) => {
                     let Some((of, result)) = self.snapshot.last() else { continue };
                     let [dir, _] = self.session.folders().unwrap_or_default();
-                    expect
-                        .check(result, &dir.to_string_lossy())
-                        .map_err(|error| step.blame(&error).notes(story(of, result)))?;
+                    let dir = dir.to_string_lossy().into_owned();
+                    let checked = expect.check(result, &dir);
+                    let (words, passed) = (expect.words(), checked.is_ok());
+                    self.recording.add(&Record::Expect { words, dir, passed });
+                    checked.map_err(|error| step.blame(&error).notes(story(of, result)))?;
                 }
                 Statement::Mask(_) | Statement::Include { .. } => {}
             }
@@ -86,8 +102,13 @@ impl<'a> Player<'a> {
     ) -> Result<(), Diagnostic> {
         if matches!(command, Command::Restart { keep_data: false }) {
             self.end_generation(step).await?;
+            // The old app's last events must not be taken for the new one's.
+            self.session.end().await;
+            self.recording.add(&Record::Generation(self.session.generation() + 1));
         }
+        let id = self.recording.command(step.given());
         let Executed { result, alarms } = self.session.execute(command).await;
+        self.recording.result(id, &result);
         self.alarms.extend(alarms);
         if let Command::Model(line) = command {
             self.replies.extend(line.reply().map(|_| step));

@@ -44,7 +44,9 @@ pub fn test_scenarios(
     };
     let trial = |path: PathBuf| {
         let (name, launcher) = (test_name(&path, &folder), launcher.clone());
-        selection.takes(&name).then(|| Trial::test(name, move || Ok(test_file(&path, &launcher)?)))
+        selection
+            .takes(&name)
+            .then(|| Trial::test(name.clone(), move || Ok(test_file(&path, &name, &launcher)?)))
     };
     libtest_mimic::run(&selection.arguments, paths.into_iter().filter_map(trial).collect())
         .exit_code()
@@ -64,10 +66,10 @@ pub fn run_scenarios<R: Produces<App, Shape>, Shape>(
     serve_if_worker(app);
     let launcher =
         Launcher::this_test(project_root()).unwrap_or_else(|error| error.diagnostic().raise());
-    let paths =
-        files_at(&launcher.root.join("scenarios")).unwrap_or_else(|failure| failure.raise());
-    let failures: Vec<_> =
-        paths.iter().filter_map(|path| test_file(path, &launcher).err()).collect();
+    let folder = launcher.root.join("scenarios");
+    let paths = files_at(&folder).unwrap_or_else(|failure| failure.raise());
+    let failure = |path: &PathBuf| test_file(path, &test_name(path, &folder), &launcher).err();
+    let failures: Vec<_> = paths.iter().filter_map(failure).collect();
     failures.iter().for_each(|failure| eprintln!("{failure}\n"));
     if !failures.is_empty() {
         Diagnostic::new(format!("{} of {} scenarios failed", failures.len(), paths.len())).raise();

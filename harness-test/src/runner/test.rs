@@ -5,6 +5,7 @@ use std::io::{Read, Seek};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::base::diagnostic::Diagnostic;
+use crate::evidence::Store;
 use crate::runtime::isolation::project_root;
 use crate::runtime::verdict;
 use crate::worker::{Launcher, become_isolated, end_descendants, is_worker};
@@ -42,7 +43,8 @@ pub fn test<T: TestResult>(body: impl Future<Output = T>) -> T {
         .enable_all()
         .build()
         .expect("the process can poll");
-    let result = verdict::judged(|| executor.block_on(body), |result| result.failure().is_some());
+    let failure = |result: &T| result.failure().map(|error| format!("{error:?}"));
+    let result = verdict::judged(|| executor.block_on(body), failure);
     // A blocking task that the app has leaked must not keep the test from ending.
     executor.shutdown_background();
     result
@@ -53,8 +55,10 @@ pub fn isolated_test<T: TestResult>(body: impl Future<Output = T>) -> T {
     if is_worker() {
         run_here(body);
     }
-    let launcher =
+    let mut launcher =
         Launcher::this_test(project_root()).unwrap_or_else(|error| error.diagnostic().raise());
+    // A relative one would put the test's trace in its scratch folder.
+    launcher.env.push(("HARNESS_DIR".into(), Store::of(&launcher.root).dir().into()));
     let run = || {
         let mut output = tempfile::tempfile()?;
         let mut launched = launcher.launch(output.try_clone()?, output.try_clone()?)?;

@@ -1,28 +1,34 @@
 //! The checks at the end of a Rust test. They run on drop, so no test can forget them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::panic::Location;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 
+use super::isolation::project_root;
+use super::panics::message_of;
 use super::shared::Shared;
 use crate::base::diagnostic::{Diagnostic, Place};
 use crate::base::error::Error;
 use crate::base::text::count;
 use crate::base::{BoxFuture, background};
+use crate::evidence::{Origin, Recording};
 use crate::model::Reply;
 use crate::trace::{Trace, Trouble, TroubleKind};
 
 thread_local! {
     /// The runtimes whose verdict waits for the result of the `#[harness_test::test]` on this thread.
     static DEFERRED: RefCell<Option<Vec<Arc<Shared>>>> = const { RefCell::new(None) };
+    static TRACES_KEPT: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Runs a test. Knowing its result, the checks need not hide an error that it returns.
-pub(crate) fn judged<T>(test: impl FnOnce() -> T, has_failed: impl FnOnce(&T) -> bool) -> T {
+pub(crate) fn judged<T>(test: impl FnOnce() -> T, failure: impl FnOnce(&T) -> Option<String>) -> T {
     DEFERRED.set(Some(Vec::new()));
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(test));
-    let has_failed = result.as_ref().map_or(true, has_failed);
+    let failure = result.as_ref().map_or_else(|panic| Some(message_of(&**panic).into()), failure);
     for shared in DEFERRED.take().unwrap_or_default() {
-        judge(&shared, has_failed);
+        judge(&shared, failure.clone());
     }
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
@@ -32,21 +38,29 @@ pub(super) fn conclude(shared: &Arc<Shared>) {
         deferred.as_mut().map(|all| all.push(shared.clone())).is_some()
     });
     if !is_deferred {
-        judge(shared, std::thread::panicking());
+        judge(shared, std::thread::panicking().then(|| "the test panicked".to_owned()));
     }
 }
 
-fn judge(shared: &Arc<Shared>, has_failed: bool) {
+/// `failed` is why the test has failed by itself, if it has.
+fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let state = shared.lock();
     let Some(made_at) = state.judged_at else { return };
+    let keep_trace = |failure| {
+        let recording = Recording::of_events(&state.trace.events);
+        recording.keep(&project_root(), Origin::Test, &trace_name(made_at), failure)
+    };
     let alarm = state.trace.alarms.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
         unexpected(alarm)
             .at(Place::of_caller(made_at), format!("a `{}` trouble in this runtime", alarm.kind))
     });
-    if has_failed {
+    if let Some(failure) = failed {
         // It may well be the cause. An unused reply, though, is only a consequence.
-        return alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
+        alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
+        return eprintln!("{}", keep_trace(failure));
     }
+    // A refusal that is still alive is on its way out of the test.
+    let refusal = state.last_refusal.upgrade().map(|refusal| format!("{:#}", Error(refusal)));
     let unused = shared.model.unused();
     let Some(failure) = alarm.or_else(|| {
         let (_, first) = unused.first()?;
@@ -55,14 +69,24 @@ fn judge(shared: &Arc<Shared>, has_failed: bool) {
                 .at(Place::of_caller(first.origin), "no request took this"),
         )
     }) else {
-        return;
+        return refusal.into_iter().for_each(|refusal| eprintln!("{}", keep_trace(refusal)));
     };
-    // A refusal that is still alive is on its way out of the test, and the panic would hide it.
-    if let Some(refusal) = state.last_refusal.upgrade() {
-        eprintln!("{:#}\n", Error(refusal));
-    }
+    // The panic would hide it.
+    refusal.into_iter().for_each(|refusal| eprintln!("{refusal}\n"));
+    let note = keep_trace(failure.to_string());
     drop(state);
-    failure.raise();
+    failure.note(note).raise();
+}
+
+/// The test's file and its name, and a number from its second trace on.
+fn trace_name(made_at: &Location<'_>) -> String {
+    let file = Path::new(made_at.file()).file_stem().unwrap_or_default().display();
+    // The standard test harness names each test's thread after it.
+    let name = format!("{file}::{}", std::thread::current().name().unwrap_or("unnamed"));
+    match TRACES_KEPT.replace(TRACES_KEPT.get() + 1) {
+        0 => name,
+        earlier => format!("{name}-{}", earlier + 1),
+    }
 }
 
 fn unexpected(alarm: &Trouble) -> Diagnostic {

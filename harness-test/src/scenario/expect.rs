@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::read::{Statement, parse_words};
 use crate::base::error::Error;
 use crate::base::json::{brief, child_pointer, inline, side_by_side, sorted};
 use crate::base::text::{count, list, nearest};
@@ -38,7 +39,26 @@ pub(crate) fn parse_pointer(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// Whether the `expect` line with these words holds of `result`, with `dir` as the scratch folder.
+pub fn recheck(words: &[String], result: &Value, dir: &str) -> Result<(), Error> {
+    match parse_words(words.iter().map(String::as_str)) {
+        Ok(Statement::Expect(expect)) => expect.check(result, dir),
+        _ => Err(Error::invalid("this is no `expect` line")),
+    }
+}
+
 impl Expect {
+    /// Its line, with the JSON in place of any `@FILE`.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let mut words = vec!["expect"];
+        words.extend(["--at", &self.at].iter().filter(|_| !self.at.is_empty()));
+        words.extend(self.exact.then_some("--exact"));
+        words.extend(self.json.as_ref().map(|json| &*json.0));
+        words.extend(self.contains.iter().flat_map(|text| ["--contains", text]));
+        words.extend(self.lacks.iter().flat_map(|text| ["--lacks", text]));
+        words.into_iter().map(str::to_owned).collect()
+    }
+
     pub(super) fn load(&mut self, base: &Path) -> Result<(), Error> {
         self.json.iter_mut().try_for_each(|json| load_json(&mut json.0, base))
     }

@@ -15,6 +15,7 @@ use crate::base::error::Error;
 use crate::base::lock;
 use crate::base::text::read_text;
 use crate::command::Command;
+use crate::evidence::Given;
 
 const DEEPEST_INCLUDE: usize = 16;
 const MOST_STEPS: usize = 1_000_000;
@@ -59,6 +60,7 @@ pub(crate) enum Statement {
 struct Source {
     /// As failures show it.
     name: String,
+    folder: PathBuf,
     text: String,
 }
 
@@ -67,6 +69,8 @@ struct Source {
 pub struct Step {
     pub(crate) statement: Statement,
     pub(crate) words: Vec<Word>,
+    /// The files that it names, as it names them.
+    files: Vec<PathBuf>,
     source: Arc<Source>,
 }
 
@@ -118,16 +122,18 @@ impl Reader<'_> {
 
     fn add(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
         let name = path.strip_prefix(self.root).unwrap_or(path).display().to_string();
-        let (source, base) = (Arc::new(Source { name, text }), path.parent().unwrap_or(path));
+        let base = path.parent().unwrap_or(path);
+        let source = Arc::new(Source { name, folder: base.to_owned(), text });
         let lines = words::split(&source.text).map_err(|error| {
             Diagnostic::new(error.message).at(source.place(error.span), "").help(error.help)
         })?;
         for words in lines.into_iter().map(without_prompt).filter(|words| !words.is_empty()) {
             let statement = parse(&words).map_err(|error| explain(&error, &words, &source))?;
-            let mut step = Step { statement, words, source: source.clone() };
+            let mut step = Step { statement, words, files: Vec::new(), source: source.clone() };
             let loaded = match &mut step.statement {
                 Statement::Command(command) => {
                     self.has_result |= !matches!(**command, Command::Model(_));
+                    step.files = command.clone().files();
                     command.load(base)
                 }
                 Statement::Expect(_) if !self.has_result => {
@@ -262,6 +268,12 @@ impl Step {
     /// The line, the same however it was spaced and quoted.
     pub(crate) fn line(&self) -> String {
         words::join(self.words.iter().map(|word| &word.text))
+    }
+
+    /// It, as a trace holds it.
+    pub(crate) fn given(&self) -> Given {
+        let words = self.words.iter().map(|word| word.text.clone()).collect();
+        Given { words, base: self.source.folder.clone(), files: self.files.clone() }
     }
 
     /// The place of its verb.

@@ -1,0 +1,98 @@
+//! A test's trace, held in memory until it is known to be wanted.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::format::{Ended, Origin, Record, Returned};
+use super::store::Store;
+use super::write::{Given, event_record};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::error::Error;
+use crate::base::json::to_text;
+use crate::base::lock;
+use crate::trace::Event;
+
+/// The lines between a trace's first and its last. Nothing is hashed or written until it is saved.
+#[derive(Default)]
+pub(crate) struct Recording(Mutex<Vec<(Option<SystemTime>, Noted)>>);
+
+enum Noted {
+    Json(String),
+    Command(Given),
+}
+
+impl Recording {
+    /// Events that are over, and whose times nobody took.
+    pub(crate) fn of_events(events: &[Event]) -> Self {
+        let noted = |event| (None, Noted::Json(event_record(&to_text(event))));
+        Self(Mutex::new(events.iter().map(noted).collect()))
+    }
+
+    pub(crate) fn event(&self, json: &str) {
+        self.note(Noted::Json(event_record(json)));
+    }
+
+    /// Returns the id to give its [`result`](Self::result).
+    pub(crate) fn command(&self, given: Given) -> u64 {
+        self.note(Noted::Command(given))
+    }
+
+    pub(crate) fn result(&self, of: u64, result: &Result<Value, Error>) {
+        self.add(&Record::Result(Returned::new(of, result)));
+    }
+
+    pub(crate) fn add(&self, record: &Record) {
+        self.note(Noted::Json(to_text(record)));
+    }
+
+    /// Returns the `seq` that the line will have, after the header.
+    fn note(&self, noted: Noted) -> u64 {
+        let mut all = lock(&self.0);
+        all.push((Some(SystemTime::now()), noted));
+        all.len() as u64 + 1
+    }
+
+    /// Writes it to the store, in place of any trace of the same kind and name.
+    pub(crate) fn save(
+        &self,
+        store: &Store,
+        of: Origin,
+        name: &str,
+        failure: Option<String>,
+    ) -> io::Result<PathBuf> {
+        store.replace(of, name, |writer| {
+            for (at, noted) in lock(&self.0).iter() {
+                match noted {
+                    Noted::Json(record) => writer.write(record, *at)?,
+                    Noted::Command(given) => writer.given(given, *at)?,
+                };
+            }
+            writer.append(&Record::End(Ended { failure }))
+        })
+    }
+
+    /// Saves it as the trace of a failure in the project at `root`. Returns a note that names it.
+    pub(crate) fn keep(&self, root: &Path, of: Origin, name: &str, failure: String) -> String {
+        let store = Store::of(root);
+        match self.save(&store, of, name, Some(failure)) {
+            Ok(path) => format!("trace: {}", path.strip_prefix(root).unwrap_or(&path).display()),
+            Err(error) => format!("no trace was kept in {}: {error}", store.dir().display()),
+        }
+    }
+
+    /// `failure`, with this saved as its trace.
+    pub(crate) fn explain(
+        &self,
+        root: &Path,
+        of: Origin,
+        name: &str,
+        failure: Diagnostic,
+    ) -> Diagnostic {
+        let note = self.keep(root, of, name, failure.to_string());
+        failure.note(note)
+    }
+}
