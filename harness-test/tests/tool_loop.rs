@@ -178,6 +178,21 @@ async fn a_run_that_cannot_go_on_fails(
 }
 
 #[harness_test::test]
+async fn a_call_that_is_stopped_at_its_gate_does_not_run() -> Result<()> {
+    let slow_gate = |agent: ToolLoop| {
+        agent.before_call(|call| async move {
+            call.stopped().await;
+            Gate::Allow
+        })
+    };
+    let (_runtime, thread) = start(model! { call("add", {}); }, slow_gate).await?;
+    let run = thread.send("Go").await?;
+    run.wait_until_started().await?;
+    run.stop(None).await?.assert_changes(&[]).tool("add").assert_state(ToolState::Cancelled);
+    Ok(())
+}
+
+#[harness_test::test]
 async fn a_gate_that_fails_lets_nothing_through() -> Result<()> {
     let broken_gate = |agent: ToolLoop| agent.before_call(|_| Err("no rules file"));
     let (runtime, _) = start(Model::new(), broken_gate).await?;

@@ -9,6 +9,7 @@ use super::context::{because, submitted};
 use super::history::{OpenRun, Slot};
 use super::{Gate, ToolContext, ToolLoop, find};
 use crate::agent::{Answer, Ask, RunContext};
+use crate::base::BoxFuture;
 use crate::base::error::{Code, Result, with_causes};
 use crate::base::json::parse_or_text;
 
@@ -67,16 +68,26 @@ impl ToolLoop {
     async fn gate_and_call(&self, cx: &ToolContext) -> Result<Value> {
         let tool = find(self.listed_tools().await?, cx.tool(), Code::UnknownTool, "tool")?;
         for hook in &self.before_call {
-            match hook(cx.clone()).await? {
+            match decide(cx, hook(cx.clone())).await? {
                 Gate::Allow => {}
                 Gate::Block(reason) => return Err(reason.into()),
                 Gate::Confirm(payload) => confirm(cx, payload).await?,
             }
         }
-        if cx.is_stopped() {
-            return Err("the run was stopped before the call began".into());
-        }
         tool.call(cx.clone(), cx.input().clone()).await
+    }
+}
+
+/// A stop ends a hook that waits. One that does not is past before any stop is looked at, so
+/// whether a reply's calls begin is never left to a race.
+async fn decide(cx: &RunContext, mut hook: BoxFuture<'_, Result<Gate>>) -> Result<Gate> {
+    tokio::select! {
+        biased;
+        gate = &mut hook => gate,
+        () = async {} => {
+            let gate = unless_stopped(cx, hook).await?;
+            gate.ok_or_else(|| "the run was stopped before the call began".into())
+        }
     }
 }
 
