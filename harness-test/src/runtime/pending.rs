@@ -302,9 +302,9 @@ impl Thread {
         });
         let found = match (id, &open[..]) {
             (Some(id), _) => ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id),
-            (None, _) if delivery == Delivery::Again => {
-                ever.find(|&(_, action)| trace[action].standing != Standing::Open)
-            }
+            (None, _) if delivery == Delivery::Again => ever
+                .find(|&(_, action)| trace[action].standing != Standing::Open)
+                .or(open.first().copied().filter(|_| open.len() == 1)),
             (None, [] | [_]) => open.first().copied(),
             (None, _) => {
                 return Err(Error::invalid(format!(
@@ -330,7 +330,8 @@ impl Thread {
             .note(format!("pending: {}", names())));
         }
         let nothing = format!("nothing is pending on {}", thread.id);
-        let Some(turn) = thread.runs.last().map(|&run| trace.turn(run, true)) else {
+        let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
+        let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
             return Err(Error::new(Code::NothingPending, nothing));
         };
         let (message, help) = match (turn.outcome, turn.tool_calls.last()) {

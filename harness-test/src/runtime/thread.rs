@@ -117,6 +117,7 @@ impl Thread {
                 // What has changed so far is the command's doing, and is in its result.
                 self.lock().record(Event::TurnShown { run });
             }
+            self.client.shared.note_outside_changes().await;
             Ok(output)
         })
     }
