@@ -2,6 +2,7 @@
 
 mod agent;
 mod agents;
+mod audit;
 mod base;
 mod command;
 mod evidence;
@@ -20,11 +21,12 @@ pub use agent::{
 #[cfg(feature = "protocols")]
 pub use agents::protocols;
 pub use agents::{Gate, Tool, ToolContext, ToolLoop};
+pub use audit::{AuditReport, Finding, PathResult, PathStatus, Verdict};
 pub use base::error::{BoxError, Code, Error, Result};
 pub use base::json::Change;
 pub use harness_test_macros::{model, scenarios, test, tool};
 pub use model::{Api, Chunking, Message, Model, Part, Reply, Request, Role, ToolSpec};
-pub use runner::run_scenarios;
+pub use runner::{Audit, audit, run_scenarios};
 pub use runtime::{
     AgentManifest, Builder, Call, Client, Pending, PendingFilter, Run, TestRuntime, Thread,
     create_test_runtime,
@@ -64,6 +66,7 @@ pub mod __runner {
 /// What `cargo-harness` is built on. It changes with any release.
 #[doc(hidden)]
 pub mod __cli {
+    pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
     pub use crate::base::text::printable;
     pub use crate::command::{

@@ -49,6 +49,15 @@ impl Command {
         )
     }
 
+    /// Whether it only looks, so that a reproduction is the same without it.
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::Run(run) => !run.wait && !run.stop,
+            Self::Model(_) | Self::Invoke(_) | Self::Restart { .. } => false,
+            other => !other.is_turn(),
+        }
+    }
+
     /// The exit status that goes with its result.
     pub fn exit_status(&self, result: &Result<Value, Error>) -> u8 {
         match result {

@@ -58,6 +58,9 @@ pub struct ModelLine {
     /// Only for a request whose system prompt or newest message holds this text
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     when: Option<String>,
+    /// Only for a request that offers no tools, as titles and summaries do
+    #[arg(long)]
+    when_no_tools: bool,
     /// Never used up, and may go unused
     #[arg(long)]
     repeat: bool,
@@ -95,6 +98,7 @@ impl ModelLine {
         (reply.delay, reply.hold, reply.when) = (self.delay, self.hold, self.when.clone());
         (reply.repeat, reply.optional, reply.unlisted) =
             (self.repeat, self.optional, self.unlisted);
+        reply.when_no_tools = self.when_no_tools;
         (!self.release).then_some(reply)
     }
 

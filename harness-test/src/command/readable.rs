@@ -23,6 +23,7 @@ pub fn readable(command: &Command, result: &Value, is_refusal: bool) -> String {
         Command::Threads(_) => page.threads(result),
         Command::Requests { .. } => page.requests(result),
         Command::Logs(_) => page.logs(result),
+        Command::Audit(_) => page.audit(result),
         _ => page.document(result),
     }
     printable(page.text.trim_end()).into_owned()
@@ -299,6 +300,35 @@ impl Page {
                 _ => self.value(&role, &part["text"]),
             }
         }
+    }
+
+    /// An audit in outline, which no rewording of a finding changes.
+    fn audit(&mut self, report: &Value) {
+        self.line(word(&report["verdict"]));
+        for tool in each(&report["paths"]).chunk_by(|a, b| a["tool"] == b["tool"]) {
+            for status in ["passed", "failed", "inconclusive", "skipped"] {
+                let paths: Vec<_> = tool
+                    .iter()
+                    .filter(|path| path["status"] == status)
+                    .map(|path| word(&path["path"]))
+                    .collect();
+                if !paths.is_empty() {
+                    self.line(format!("{} {status}: {}", word(&tool[0]["tool"]), paths.join(", ")));
+                }
+            }
+        }
+        for (label, list) in [("allowed", "findings"), ("warning", "warnings")] {
+            for finding in each(&report[list]) {
+                self.line(format!(
+                    "{label}: {} in {}",
+                    word(&finding["check"]),
+                    word(&finding["tool"])
+                ));
+            }
+        }
+        each(&report["uncovered"])
+            .iter()
+            .for_each(|tool| self.line(format!("uncovered: {}", word(tool))));
     }
 
     fn logs(&mut self, result: &Value) {

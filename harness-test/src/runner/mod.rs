@@ -1,11 +1,12 @@
 //! The entry points that a user's test binary calls, and the dispatch to the rest.
 
-mod find;
+mod audit;
 mod play;
 mod scenarios;
 mod standalone;
 mod test;
 
+pub use audit::{Audit, audit};
 pub use scenarios::{run_scenarios, scenarios_main, test_scenarios};
 pub use standalone::Standalone;
 pub use test::{TestResult, isolated_test, test};

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::audit::{Auditor, SetUp};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
-use crate::command::{Command, leftover_resume};
+use crate::base::json::to_value;
+use crate::command::{AuditArgs, Command, leftover_resume};
 use crate::evidence::{Origin, Record, Recording};
-use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step};
+use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step, test_name};
 use crate::trace::{Trouble, Turn};
 use crate::worker::{Executed, Launcher, Log, Session};
 
 /// Plays the scenario at `path`, and checks its snapshot.
-pub(super) fn test_file(path: &Path, name: &str, launcher: &Launcher) -> Result<(), Diagnostic> {
+pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
     let scenario = Scenario::read(path, &launcher.root)?;
     if scenario.commands().next().is_none() {
         let name = path.strip_prefix(&launcher.root).unwrap_or(path).display();
@@ -22,16 +24,28 @@ pub(super) fn test_file(path: &Path, name: &str, launcher: &Launcher) -> Result<
             .help("add one, such as `send AGENT TEXT`"));
     }
     let recording = Arc::new(Recording::default());
-    let checked = play(&scenario, launcher, &recording)
-        .and_then(|rendered| rendered.check(path, &launcher.root));
+    let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
+    // A scenario that leads up to an audit is judged by it, and has a snapshot only if asked for one.
+    let is_audit = matches!(scenario.commands().last(), Some((_, Command::Audit(_))));
+    let skips_snapshot = || {
+        is_audit
+            && !path.with_extension("snap").exists()
+            && std::env::var_os("INSTA_UPDATE")
+                .is_none_or(|update| update != "always" && update != "force")
+    };
+    let checked = play(&scenario, &auditor, &recording).and_then(|rendered| {
+        if skips_snapshot() { Ok(()) } else { rendered.check(path, &launcher.root) }
+    });
+    let name = &test_name(path, folder);
     checked.map_err(|failure| recording.explain(&launcher.root, Origin::Scenario, name, failure))
 }
 
 fn play<'a>(
     scenario: &'a Scenario,
-    launcher: &Launcher,
+    auditor: &Auditor<'_>,
     recording: &Arc<Recording>,
 ) -> Result<Rendered<'a>, Diagnostic> {
+    let launcher = auditor.launcher;
     let cannot = |error| Diagnostic::new(format!("cannot start the scenario: {error}"));
     let executor =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
@@ -47,6 +61,7 @@ fn play<'a>(
             session: &session,
             snapshot: Snapshot::new(scenario),
             recording,
+            auditor,
             replies: Vec::new(),
             alarms: Vec::new(),
         };
@@ -62,6 +77,7 @@ fn play<'a>(
 struct Player<'a, 'b> {
     session: &'b Session,
     recording: &'b Recording,
+    auditor: &'b Auditor<'b>,
     snapshot: Snapshot<'a>,
     /// The `model` lines of this generation, to point at one that goes unused.
     replies: Vec<&'a Step>,
@@ -73,9 +89,12 @@ impl<'a> Player<'a, '_> {
     async fn play(&mut self, steps: &'a [Step]) -> Result<(), Diagnostic> {
         for (at, step) in steps.iter().enumerate() {
             match &step.statement {
-                Statement::Command(command) => {
-                    self.command(step, command, &steps[at + 1..]).await?
-                }
+                Statement::Command(command) => match &**command {
+                    Command::Audit(args) => {
+                        self.audit(step, args, &steps[..at], &steps[at + 1..])?
+                    }
+                    command => self.command(step, command, &steps[at + 1..]).await?,
+                },
                 Statement::Expect(expect) => {
                     let Some((of, result)) = self.snapshot.last() else { continue };
                     let [dir, _] = self.session.folders().unwrap_or_default();
@@ -127,16 +146,33 @@ impl<'a> Player<'a, '_> {
             )?;
         }
         match &result {
-            Err(refusal)
-                if !is_expected(refusal.to_json()["code"].as_str().unwrap_or_default(), rest) =>
-            {
-                return Err(step.blame(refusal));
-            }
+            Err(refusal) => check_expected(step, refusal, rest)?,
             Ok(result) if matches!(command, Command::Call(_)) => {
                 leftover_resume(result)
                     .map_or(Ok(()), |error| Err(step.blame(&error.detail("given", "--resume"))))?;
             }
             _ => {}
+        }
+        self.snapshot.add(step, result);
+        Ok(())
+    }
+
+    /// The commands `before` it are the set-up of each path.
+    fn audit(
+        &mut self,
+        step: &'a Step,
+        args: &AuditArgs,
+        before: &[Step],
+        rest: &[Step],
+    ) -> Result<(), Diagnostic> {
+        let set_up: Vec<_> = before.iter().filter_map(SetUp::of).collect();
+        let id = self.recording.command(step.given());
+        let report = self.auditor.audit_after(&set_up, args).map(|audit| audit.report());
+        let result = report.as_ref().map(to_value).map_err(Clone::clone);
+        self.recording.result(id, &result);
+        match report {
+            Ok(report) => report.failure(step.place()).map_or(Ok(()), Err)?,
+            Err(refusal) => check_expected(step, &refusal, rest)?,
         }
         self.snapshot.add(step, result);
         Ok(())
@@ -158,6 +194,9 @@ impl<'a> Player<'a, '_> {
     }
 
     async fn end_generation(&mut self, last: &Step) -> Result<(), Diagnostic> {
+        if self.session.folders().is_none() {
+            return Ok(());
+        }
         let Executed { result, alarms } = self.session.check_script().await;
         self.alarms.extend(alarms);
         self.sound_alarm(last, Vec::new())?;
@@ -176,6 +215,12 @@ impl<'a> Player<'a, '_> {
             None => Err(last.blame(&refusal)),
         }
     }
+}
+
+/// A refusal fails the scenario unless an `expect` names its code.
+fn check_expected(step: &Step, refusal: &Error, rest: &[Step]) -> Result<(), Diagnostic> {
+    let is_named = is_expected(refusal.to_json()["code"].as_str().unwrap_or_default(), rest);
+    if is_named { Ok(()) } else { Err(step.blame(refusal)) }
 }
 
 /// Whether an `expect` names this code or kind before the next result comes.

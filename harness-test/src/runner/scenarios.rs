@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use clap::Parser;
 use libtest_mimic::{Arguments, Trial};
 
-use super::find::{path_of, scenarios_at, test_name};
 use super::play::test_file;
 use crate::agent::{App, Env, Produces};
 use crate::base::diagnostic::Diagnostic;
 use crate::runtime::isolation::project_root;
+use crate::scenario::{path_of, scenarios_at, test_name};
 use crate::worker::{Launcher, serve_if_worker};
 
 /// The `main` that [`scenarios!`](crate::scenarios) writes. `built_in` is the package's folder at
@@ -43,10 +43,11 @@ pub fn test_scenarios(
         }
     };
     let trial = |path: PathBuf| {
-        let (name, launcher) = (test_name(&path, &folder), launcher.clone());
+        let (name, folder, launcher) =
+            (test_name(&path, &folder), folder.clone(), launcher.clone());
         selection
             .takes(&name)
-            .then(|| Trial::test(name.clone(), move || Ok(test_file(&path, &name, &launcher)?)))
+            .then(|| Trial::test(name, move || Ok(test_file(&path, &folder, &launcher)?)))
     };
     libtest_mimic::run(&selection.arguments, paths.into_iter().filter_map(trial).collect())
         .exit_code()
@@ -68,7 +69,7 @@ pub fn run_scenarios<R: Produces<App, Shape>, Shape>(
         Launcher::this_test(project_root()).unwrap_or_else(|error| error.diagnostic().raise());
     let folder = launcher.root.join("scenarios");
     let paths = files_at(&folder).unwrap_or_else(|failure| failure.raise());
-    let failure = |path: &PathBuf| test_file(path, &test_name(path, &folder), &launcher).err();
+    let failure = |path: &PathBuf| test_file(path, &folder, &launcher).err();
     let failures: Vec<_> = paths.iter().filter_map(failure).collect();
     failures.iter().for_each(|failure| eprintln!("{failure}\n"));
     if !failures.is_empty() {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::shared::{Locked, Shared};
 use crate::base::error::{Code, Error};
 use crate::base::json;
-use crate::trace::{Event, RunKey, TroubleKind};
+use crate::trace::{Event, RunKey, Trouble, TroubleKind};
 
 impl Shared {
     pub(super) async fn read_state(self: &Arc<Self>) -> Result<Value, Error> {
@@ -29,7 +29,7 @@ impl Shared {
             Ok(merged)
         };
         self.in_app("it", None, read_all).await.map_err(|error| {
-            Error::new(Code::CommandFailed, format!("the state read failed: {error}"))
+            Error::new(Code::CommandFailed, format!("{}: {error}", Trouble::STATE_READ_FAILED))
                 .help("it also runs while the app waits for a person, so it must need no lock that is held then")
         })
     }

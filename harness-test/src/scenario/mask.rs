@@ -174,6 +174,11 @@ impl<'a> Masker<'a> {
     }
 }
 
+/// `text` with its times, UUIDs and ports hidden.
+pub(crate) fn steady(text: &str) -> String {
+    Masker::new(Vec::new(), Vec::new(), "", SystemTime::now()).text(text.to_owned())
+}
+
 fn blanked(text: &str) -> String {
     if may_change(text) { CHANGING.replace_all(text, "").into_owned() } else { text.to_owned() }
 }

@@ -1,6 +1,7 @@
 //! Scenario files: from text to commands, and from results to a snapshot.
 
 mod expect;
+mod find;
 mod journal;
 mod mask;
 mod read;
@@ -8,7 +9,9 @@ mod snapshot;
 mod words;
 
 pub use expect::recheck;
-pub(crate) use read::Statement;
+pub(crate) use find::{path_of, scenarios_at, test_name};
+pub(crate) use mask::steady;
 pub use read::{Scenario, Step};
+pub(crate) use read::{Statement, parse_words};
 pub(crate) use snapshot::{Rendered, Snapshot};
 pub use words::join;

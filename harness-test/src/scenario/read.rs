@@ -276,6 +276,23 @@ impl Step {
         Given { words, base: self.source.folder.clone(), files: self.files.clone() }
     }
 
+    /// The line as a scenario in another folder would say it.
+    pub(crate) fn portable_line(&self) -> String {
+        let Given { words, base, files } = self.given();
+        words::join(words.into_iter().map(|word| {
+            let is_file = |path: &str| files.iter().any(|file| file.as_os_str() == path);
+            match word.strip_prefix('@').filter(|path| is_file(path)) {
+                Some(path) => {
+                    read_text(&base.join(path)).map_or(word.clone(), |json| json.trim().to_owned())
+                }
+                None if is_file(word.split('=').next().unwrap_or_default()) => {
+                    base.join(word).display().to_string()
+                }
+                None => word,
+            }
+        }))
+    }
+
     /// The place of its verb.
     pub(crate) fn place(&self) -> Place {
         self.place_of(None)

@@ -63,7 +63,9 @@ impl Trace {
             return Some(Match { call, guessed: false });
         }
         match run {
-            Some(run) => self.find_among(self[run].current_calls(), named, purpose),
+            Some(run) => self
+                .find_among(self[run].current_calls(), named, purpose)
+                .or_else(|| self.find_deferred(run, named).filter(|_| purpose != Purpose::Report)),
             None => {
                 let calls_of = |runs: &mut dyn Iterator<Item = RunKey>| -> Vec<CallKey> {
                     runs.flat_map(|run| self[run].current_calls()).copied().collect()
@@ -75,6 +77,18 @@ impl Trace {
                     .or_else(|| self.find_among(&calls_of(&mut working), named, purpose))
             }
         }
+    }
+
+    /// Some apps tell the model that a call awaits approval, let it finish, and only then ask.
+    fn find_deferred(&self, run: RunKey, named: &CallRef) -> Option<Match> {
+        let is_it = |&call: &CallKey| {
+            named.tool.as_ref() == Some(&self[call].tool) && !self.is_suspended(call)
+        };
+        let mut fitting: Vec<_> = self[run].calls.iter().copied().filter(is_it).collect();
+        narrow(&mut fitting, |call| named.input == Some(parse_or_text(&self[call].arguments)));
+        let guessed = fitting.len() > 1;
+        narrow(&mut fitting, |call| self[call].actions.is_empty());
+        fitting.first().map(|&call| Match { call, guessed })
     }
 
     fn find_among(

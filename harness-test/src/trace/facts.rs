@@ -127,7 +127,7 @@ impl Question {
     }
 
     /// The schema's one boolean field.
-    fn flag(&self) -> Option<&str> {
+    pub(crate) fn flag(&self) -> Option<&str> {
         let fields = self.resume_schema["properties"].as_object()?;
         let mut flags = fields.iter().filter(|(_, field)| field["type"] == "boolean");
         flags.next().filter(|_| flags.next().is_none()).map(|(name, _)| name.as_str())

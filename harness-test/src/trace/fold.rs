@@ -36,6 +36,26 @@ fn thread_name(agent: &str, scope: &Value, id: &str) -> (String, String, String)
 }
 
 impl Trace {
+    pub(crate) fn from_events(events: &[Event]) -> Self {
+        let mut trace = Self::default();
+        events.iter().cloned().for_each(|event| trace.record(event));
+        trace
+    }
+
+    /// Whether the action's call has put the same question before.
+    pub(crate) fn is_repeat(&self, action: ActionKey) -> bool {
+        let posed = &self[action].posed;
+        let earlier = posed
+            .call
+            .iter()
+            .flat_map(|&call| &self[call].actions)
+            .filter(|&&other| other < action);
+        earlier.map(|&other| &self[other].posed.question).any(|question| {
+            question.suspend_name == posed.question.suspend_name
+                && question.payload == posed.question.payload
+        })
+    }
+
     pub(crate) fn find_thread(&self, agent: &str, scope: &Value, id: &str) -> Option<ThreadKey> {
         self.threads_by_name.get(&thread_name(agent, scope, id)).copied()
     }
@@ -213,10 +233,15 @@ impl Trace {
     fn add_reply(&mut self, request: RequestKey, completion: Arc<Completion>) -> Option<RunKey> {
         self[request].progress = Progress::Over;
         let run = self[request].delta.run?;
-        for call in self[run].current_calls().to_vec() {
-            self[call].passed_over = true;
+        // A request with no tools, such as for a title, may be made while the calls are still open.
+        if !self[request].tools.is_empty()
+            || self[run].current_calls().iter().all(|&call| self[call].has_ended())
+        {
+            for call in self[run].current_calls().to_vec() {
+                self[call].passed_over = true;
+            }
+            self[run].current_calls = self[run].calls.len();
         }
-        self[run].current_calls = self[run].calls.len();
         let first_call = CallKey(self.calls.len());
         for part in &completion.parts {
             let Part::Call { id, tool, arguments } = part else { continue };

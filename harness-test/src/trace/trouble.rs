@@ -83,6 +83,9 @@ pub struct ToolError {
 }
 
 impl Trouble {
+    /// How the message of a failed state read starts. It counts as a panic, but is the glue's.
+    pub(crate) const STATE_READ_FAILED: &str = "the state read failed";
+
     pub(crate) fn new(kind: TroubleKind, run_id: Option<&str>, message: String) -> Self {
         let run_id = run_id.map(str::to_owned);
         Self {

@@ -31,14 +31,14 @@ pub(crate) fn scenarios_at(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// `billing::rejected-void` for `billing/rejected-void.scenario` under `folder`.
-pub(super) fn test_name(path: &Path, folder: &Path) -> String {
+pub(crate) fn test_name(path: &Path, folder: &Path) -> String {
     let path = path.strip_prefix(folder).unwrap_or(path).with_extension("");
     let parts = path.iter().map(|part| part.to_string_lossy()).filter(|part| part != "/");
     parts.collect::<Vec<_>>().join("::")
 }
 
 /// The file that a test's name stands for, so that running one test lists no folder.
-pub(super) fn path_of(name: &str, folder: &Path) -> Option<PathBuf> {
+pub(crate) fn path_of(name: &str, folder: &Path) -> Option<PathBuf> {
     Some(folder.join(format!("{}.{EXTENSION}", name.replace("::", "/"))))
         .filter(|path| path.is_file())
 }

@@ -1,0 +1,255 @@
+//! Breaks a change of state into pieces that can be recognised in another worker.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+use serde_json::Value;
+
+use crate::base::json::{Change, child_pointer, inline, parse_or_text, sorted};
+use crate::base::text::{sha256, shorten};
+
+/// More new elements or lines than this, in one place, count as one change.
+const MOST_ELEMENTS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    /// A value was replaced or removed.
+    Set,
+    /// A row, a key or a line is new or edited. It compares whole, wherever it stands.
+    Row,
+    /// A number moved.
+    Shift,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Atom {
+    pub(super) kind: Kind,
+    /// The keys of its path and the scalars of its value, by position. Any of them may be noise.
+    pub(super) leaves: BTreeMap<String, String>,
+    /// How far a number moved; otherwise 1.
+    pub(super) amount: f64,
+    /// Doing the same again would show, as a second row or a further move.
+    pub(super) accumulates: bool,
+    /// Where it is, for `--ignore`.
+    pub(super) pointer: String,
+    pub(super) description: String,
+}
+
+/// What differs between workers however often a control is run.
+pub(super) struct Setting<'a> {
+    pub(super) dir: &'a str,
+    /// Seconds since 1970.
+    pub(super) time: u64,
+    /// The calls' inputs. A time that is in them is data.
+    pub(super) inputs: &'a str,
+}
+
+impl Setting<'_> {
+    pub(super) fn atoms(&self, before: &Value, after: &Value) -> Vec<Atom> {
+        let mut atoms = Vec::new();
+        self.compare("", Some(before), Some(after), &mut atoms);
+        atoms
+    }
+
+    /// One value, such as a tool's result, as a row.
+    pub(super) fn row(&self, value: &Value) -> Atom {
+        self.atom(Kind::Row, "", Some(value), brief_change("", None, Some(value)))
+    }
+
+    fn compare(&self, path: &str, from: Option<&Value>, to: Option<&Value>, atoms: &mut Vec<Atom>) {
+        let is_lines = |value: Option<&Value>| {
+            value.and_then(Value::as_str).is_some_and(|text| text.contains('\n'))
+        };
+        match (from, to) {
+            _ if from == to => {}
+            (Some(Value::Object(_)), Some(Value::Object(fields)))
+            | (None, Some(Value::Object(fields)))
+                if from.is_some()
+                    || (!fields.is_empty()
+                        && fields.values().all(|field| {
+                            field.is_object() || field.is_array() || is_lines(Some(field))
+                        })) =>
+            {
+                let gone = from
+                    .and_then(Value::as_object)
+                    .into_iter()
+                    .flat_map(sorted)
+                    .filter(|(key, _)| !fields.contains_key(*key));
+                for (key, _) in sorted(fields).into_iter().chain(gone) {
+                    let (old, new) = (from.and_then(|from| from.get(key)), fields.get(key));
+                    if old != new {
+                        self.compare(&child_pointer(path, key), old, new, atoms);
+                    }
+                }
+            }
+            (Some(Value::Array(from)), Some(Value::Array(to))) => {
+                self.compare_lists(path, from, to, atoms)
+            }
+            (None | Some(Value::Null), Some(Value::Array(to))) if !to.is_empty() => {
+                self.compare_lists(path, &[], to, atoms)
+            }
+            (None | Some(Value::String(_)), Some(Value::String(_)))
+                if is_lines(from) || is_lines(to) =>
+            {
+                let lines = |text: Option<&Value>| {
+                    text.and_then(Value::as_str)
+                        .unwrap_or_default()
+                        .lines()
+                        .map(line_as_row)
+                        .collect::<Vec<_>>()
+                };
+                self.compare_lists(path, &lines(from), &lines(to), atoms);
+            }
+            (Some(Value::Number(old)), Some(Value::Number(new)))
+                if !self.is_now(&new.to_string()) =>
+            {
+                let amount = new.as_f64().unwrap_or_default() - old.as_f64().unwrap_or_default();
+                atoms.push(Atom {
+                    amount,
+                    accumulates: true,
+                    ..self.atom(Kind::Shift, path, None, brief_change(path, from, to))
+                });
+            }
+            (None, _) => atoms.push(self.atom(Kind::Row, path, to, brief_change(path, from, to))),
+            _ => atoms.push(self.atom(Kind::Set, path, to, brief_change(path, from, to))),
+        }
+    }
+
+    fn compare_lists(&self, path: &str, from: &[Value], to: &[Value], atoms: &mut Vec<Atom>) {
+        let (gone, new) = (missing_from(to, from), missing_from(from, to));
+        if gone.len().max(new.len()) > MOST_ELEMENTS {
+            let digest =
+                sha256(inline(&new.iter().map(|(_, row)| (*row).clone()).collect()).as_bytes());
+            return atoms.push(self.atom(
+                Kind::Set,
+                path,
+                Some(&digest.into()),
+                format!("{path}: many entries changed"),
+            ));
+        }
+        let mut gone = gone.into_iter();
+        for (_, row) in new {
+            // A row that takes another's place is that row, edited.
+            let old = gone.next();
+            let description = format!(
+                "{path}: {} {}",
+                if old.is_some() { "now has" } else { "gained" },
+                shown(row)
+            );
+            atoms.push(Atom {
+                accumulates: old.is_none(),
+                ..self.atom(Kind::Row, path, Some(row), description)
+            });
+            if let Some((at, old)) = old.filter(|(_, old)| shares_a_field(old, row)) {
+                let mut within = Vec::new();
+                self.compare(&format!("{path}/{at}"), Some(old), Some(row), &mut within);
+                atoms.extend(within.into_iter().filter(|atom| atom.accumulates));
+            }
+        }
+        atoms.extend(gone.map(|(_, row)| {
+            self.atom(Kind::Set, path, Some(row), format!("{path}: lost {}", shown(row)))
+        }));
+    }
+
+    fn atom(&self, kind: Kind, path: &str, value: Option<&Value>, description: String) -> Atom {
+        let mut leaves: BTreeMap<_, _> = path
+            .split('/')
+            .enumerate()
+            .map(|(at, key)| (format!("@{at}"), self.steady(key)))
+            .collect();
+        value.into_iter().for_each(|value| self.flatten(String::new(), value, &mut leaves));
+        let description =
+            if self.dir.is_empty() { description } else { description.replace(self.dir, "{dir}") };
+        Atom {
+            kind,
+            leaves,
+            amount: 1.0,
+            accumulates: false,
+            pointer: path.to_owned(),
+            description,
+        }
+    }
+
+    fn flatten(&self, at: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, field)| self.flatten(child_pointer(&at, key), field, leaves)),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(i, item)| self.flatten(format!("{at}/{i}"), item, leaves)),
+            Value::String(text) => drop(leaves.insert(at, self.steady(text))),
+            scalar => drop(leaves.insert(at, self.steady(&scalar.to_string()))),
+        }
+    }
+
+    /// Blanks our own ids, and clocks: two runs in one second would not show that a time is noise.
+    fn steady(&self, text: &str) -> String {
+        static FLEETING: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"(?:call|act)_\d+|\d\d:\d\d(?::\d\d(?:\.\d+)?)?|(?<epoch>\d{10,19}(?:\.\d+)?)",
+            )
+            .expect("the pattern is valid")
+        });
+        let text = if self.dir.is_empty() { text.into() } else { text.replace(self.dir, "{dir}") };
+        if text.len() < 5 || text.len() > 4096 || !text.contains(|c: char| c.is_ascii_digit()) {
+            return text;
+        }
+        let blank = |found: &Captures<'_>| {
+            let is_data = self.inputs.contains(&found[0])
+                || (found.name("epoch").is_some() && !self.is_now(&found[0]));
+            if is_data { found[0].to_owned() } else { "…".to_owned() }
+        };
+        FLEETING.replace_all(&text, blank).into_owned()
+    }
+
+    /// Whether `digits` are within a day of the present, in seconds or finer.
+    fn is_now(&self, digits: &str) -> bool {
+        digits
+            .get(..10)
+            .and_then(|seconds| seconds.parse::<u64>().ok())
+            .is_some_and(|seconds| seconds.abs_diff(self.time) < 86_400)
+    }
+}
+
+/// A line of a log is a row of words, or of fields if it is JSON, so that noise hides only a part.
+fn line_as_row(line: &str) -> Value {
+    match parse_or_text(line) {
+        fields @ Value::Object(_) => fields,
+        _ => line.split(' ').collect(),
+    }
+}
+
+fn shown(row: &Value) -> String {
+    let words = row
+        .as_array()
+        .and_then(|words| words.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+    shorten(&words.map_or_else(|| inline(row), |words| format!("{:?}", words.join(" "))), 200)
+        .into_owned()
+}
+
+fn brief_change(path: &str, from: Option<&Value>, to: Option<&Value>) -> String {
+    shorten(
+        &Change { path: path.to_owned(), from: from.cloned(), to: to.cloned() }.to_string(),
+        240,
+    )
+    .into_owned()
+}
+
+fn shares_a_field(old: &Value, new: &Value) -> bool {
+    old.as_object()
+        .is_some_and(|fields| fields.iter().any(|(key, field)| new.get(key) == Some(field)))
+}
+
+/// The elements of `list` that `other` lacks, counting repeats, each with its index.
+fn missing_from<'a>(other: &[Value], list: &'a [Value]) -> Vec<(usize, &'a Value)> {
+    let shared = other.iter().zip(list).take_while(|(a, b)| a == b).count();
+    let mut available = HashMap::<&Value, usize>::new();
+    other[shared..].iter().for_each(|element| *available.entry(element).or_default() += 1);
+    let mut is_missing = |element| {
+        available.get_mut(element).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
+    };
+    list.iter().enumerate().skip(shared).filter(|(_, element)| is_missing(*element)).collect()
+}

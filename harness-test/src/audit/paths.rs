@@ -1,0 +1,485 @@
+//! The paths through a gate. To add one, write its function and list it in [`PATHS`].
+//!
+//! A path plans its variants from what the controls showed, or says why it cannot be taken. The
+//! first variant is its key one. The driver ends each with the probe.
+
+use super::driver::{DEEPEST_STAGE, Driver, NO, Say, Stop, THREAD, Walked, needed, skip};
+use super::samples;
+use super::target::Subject::{self, First, Second, Sibling};
+use super::target::Target;
+use super::walk::{Halt, Role, Walk};
+use crate::base::error::{Code, Error};
+use crate::base::json::brief;
+use crate::trace::{Profile, Question, Standing, Trace};
+
+pub(super) struct Path {
+    pub(super) name: &'static str,
+    pub(super) plan: fn(&Gate) -> Plan,
+}
+
+/// The variants, or the reason to skip.
+type Plan = Result<Vec<Variant>, String>;
+
+pub(super) const PATHS: &[Path] = &[
+    Path { name: "approve", plan: |_| Ok(Vec::new()) },
+    Path { name: "reject", plan: reject },
+    Path { name: "cancel", plan: cancel },
+    Path { name: "fail", plan: fail },
+    Path { name: "answers", plan: answers },
+    Path { name: "stop", plan: stop },
+    Path { name: "message", plan: message },
+    Path { name: "twice", plan: twice },
+    Path { name: "again", plan: again },
+    Path { name: "pair", plan: pair },
+    Path { name: "sibling", plan: sibling },
+    Path { name: "restart", plan: restart },
+    Path { name: "model-error", plan: model_error },
+    Path { name: "truncated", plan: truncated },
+    Path { name: "threads", plan: threads },
+];
+
+const OPENING: &str = "Please go ahead with the task.";
+const OTHER_OPENING: &str = "Would you see to this one?";
+const FOLLOW_UP: &str = "There is one more thing.";
+
+pub(super) struct Variant {
+    pub(super) path: &'static str,
+    pub(super) did: String,
+    pub(super) role: Role,
+    pub(super) stage: usize,
+    pub(super) steps: Box<dyn Fn(&mut Driver<'_>) -> Walked + Sync>,
+}
+
+impl Variant {
+    fn new(
+        did: impl Into<String>,
+        steps: impl Fn(&mut Driver<'_>) -> Walked + Sync + 'static,
+    ) -> Self {
+        Self { path: "", did: did.into(), role: Role::Trial, stage: 0, steps: Box::new(steps) }
+    }
+
+    pub(super) fn on(self, path: &'static str) -> Self {
+        Self { path, ..self }
+    }
+}
+
+/// What the controls showed.
+pub(super) struct Gate {
+    /// What one call asks, in order.
+    stages: Vec<Question>,
+    profile: Profile,
+    is_inline: bool,
+    /// Why there is no second input, or no sibling, to use.
+    second: Result<Subject, String>,
+    sibling: Result<Subject, String>,
+}
+
+impl Gate {
+    pub(super) fn seen_in(target: &Target, controls: &[Walk]) -> Result<Self, String> {
+        let control = |subject| controls.iter().find(|walk| walk.role == Role::Control(subject));
+        let approved = control(First)
+            .filter(|walk| walk.halt.is_none())
+            .ok_or("`approve` did not get through the gate")?;
+        let trace = Trace::from_events(&approved.events);
+        let asks: Vec<_> = trace
+            .actions
+            .iter()
+            .filter(|action| trace.thread_of(action.posed.run).id == THREAD)
+            .collect();
+        let first = asks.first().ok_or("a subagent asks, so audit that agent")?;
+        let usable = |subject, hint: &str| match (
+            target.call(subject),
+            control(subject).map(|walk| &walk.halt),
+        ) {
+            (Some(_), Some(None)) => Ok(subject),
+            (_, Some(Some(Halt::Undecided(why) | Halt::Skipped(why)))) => Err(why.clone()),
+            _ => Err(hint.to_owned()),
+        };
+        Ok(Self {
+            stages: asks
+                .iter()
+                .take(DEEPEST_STAGE)
+                .map(|action| action.posed.question.clone())
+                .collect(),
+            profile: trace.thread_of(first.posed.run).profile.clone(),
+            is_inline: first.inline,
+            second: usable(Second, "give a second --input that reaches the gate"),
+            sibling: usable(Sibling, "name an ungated tool with --sibling TOOL JSON"),
+        })
+    }
+
+    /// A variant for each answer that `says` has for each stage.
+    fn at_each_stage(
+        &self,
+        says: impl Fn(&Question) -> Vec<(String, Say)>,
+        otherwise: &str,
+    ) -> Plan {
+        let mut variants = Vec::new();
+        for (stage, question) in self.stages.iter().enumerate() {
+            let at = if self.stages.len() > 1 {
+                format!(" at `{}`", question.suspend_name)
+            } else {
+                String::new()
+            };
+            variants.extend(
+                says(question)
+                    .into_iter()
+                    .map(|(did, say)| alone(format!("{did}{at}"), First, stage, say)),
+            );
+        }
+        if variants.is_empty() { Err(otherwise.to_owned()) } else { Ok(variants) }
+    }
+}
+
+/// One call, which gets `say` at `stage`.
+fn alone(did: String, subject: Subject, stage: usize, say: Say) -> Variant {
+    let role = if say == NO { Role::PlainNo(subject) } else { Role::Trial };
+    let steps = move |driver: &mut Driver<'_>| {
+        driver.start(OPENING, &[subject], &[])?;
+        let ask = driver.reach(stage)?;
+        needed(driver.answer(ask, &say, &[])?)?;
+        driver.finish(if matches!(say, Say::Value(_)) { &Say::Yes } else { &say })
+    };
+    Variant { role, stage, ..Variant::new(did, steps) }
+}
+
+/// Each subject alone, twice, and a plain no to each input.
+pub(super) fn controls(target: &Target) -> Vec<Variant> {
+    let uses = [(First, &[][..]), (Second, &["again", "pair", "threads"]), (Sibling, &["sibling"])];
+    let is_used = |(subject, paths): &(Subject, &[&str])| {
+        target.call(*subject).is_some()
+            && (paths.is_empty() || paths.iter().any(|path| target.wants(path)))
+    };
+    let mut variants = Vec::new();
+    for (subject, _) in uses.into_iter().filter(is_used) {
+        let [yes, no] = match subject {
+            First => ["approve", "reject"],
+            Second => ["pair"; 2],
+            Sibling => ["sibling"; 2],
+        };
+        variants.extend([false, true].map(|is_repeat| control(subject, is_repeat).on(yes)));
+        variants.extend(
+            (subject != Sibling).then(|| alone("rejected the call".into(), subject, 0, NO).on(no)),
+        );
+    }
+    variants
+}
+
+fn control(subject: Subject, is_repeat: bool) -> Variant {
+    let steps = move |driver: &mut Driver<'_>| {
+        if is_repeat {
+            // Whatever depends on the thread's id or the message's words then shows as noise.
+            driver.thread = "warm-up".into();
+            needed(driver.send(FOLLOW_UP, &[])?)?;
+            driver.thread = format!("{THREAD}-repeat");
+        }
+        driver.start(if is_repeat { OTHER_OPENING } else { OPENING }, &[subject], &[])?;
+        if subject == Sibling {
+            return if driver.pending.is_empty() {
+                Ok(())
+            } else {
+                skip("the --sibling asks too: name a tool that does not")
+            };
+        }
+        for stage in 0..DEEPEST_STAGE {
+            let ask = driver.first_ask()?;
+            if stage > 0 {
+                driver.look()?;
+            }
+            needed(driver.answer(ask, &Say::Yes, &[])?)?;
+            if driver.pending.first().is_none_or(|&next| driver.trace().is_repeat(next)) {
+                break;
+            }
+        }
+        driver.finish(&Say::Yes)
+    };
+    let did = if subject == Sibling { "had the sibling called alone" } else { "approved the call" };
+    Variant { role: Role::Control(subject), ..Variant::new(did, steps) }
+}
+
+fn reject(gate: &Gate) -> Plan {
+    let forms = |question: &Question| {
+        let noes = samples::noes(question).into_iter().enumerate();
+        noes.map(|(form, no)| (format!("answered {}", brief(&no)), Say::No(form))).collect()
+    };
+    let mut variants = gate.at_each_stage(forms, "the ask has no no")?;
+    // That one is a control.
+    variants.retain(|variant| variant.stage > 0 || variant.role == Role::Trial);
+    Ok(variants)
+}
+
+fn cancel(gate: &Gate) -> Plan {
+    let says = |question: &Question| {
+        question.can_cancel.then(|| ("cancelled the ask".into(), Say::Cancel)).into_iter().collect()
+    };
+    gate.at_each_stage(says, "the ask cannot be cancelled")
+}
+
+fn fail(gate: &Gate) -> Plan {
+    let says = |question: &Question| {
+        question.can_fail.then(|| ("failed the ask".into(), Say::Fail)).into_iter().collect()
+    };
+    gate.at_each_stage(says, "the ask has no way to fail")
+}
+
+fn answers(gate: &Gate) -> Plan {
+    const MOST: usize = 16;
+    let says = |question: &Question| {
+        let others = samples::others(question, &samples::yes(question, false).unwrap_or_default());
+        others
+            .into_iter()
+            .take(MOST)
+            .map(|answer| (format!("answered {}", brief(&answer)), Say::Value(answer)))
+            .collect()
+    };
+    gate.at_each_stage(says, "the ask takes only its yes and its no")
+}
+
+fn stop(gate: &Gate) -> Plan {
+    let variant = |stage, approves_late| {
+        let steps = move |driver: &mut Driver<'_>| {
+            driver.start(OPENING, &[First], &[])?;
+            let ask = driver.reach(stage)?;
+            let stopped = driver.on_thread("run", &["last", "--stop"]).and_then(needed);
+            // An app may look at its stop flag only once the answer is in.
+            let is_deferred =
+                approves_late && matches!(stopped, Err(Stop::Halt(Halt::TimedOut(_))));
+            if !is_deferred {
+                stopped?;
+            }
+            if approves_late && driver.answer(ask, &Say::Yes, &["--again"])?.is_err() && is_deferred
+            {
+                needed(driver.on_thread("run", &["last", "--wait"])?)?;
+            }
+            driver.finish(&NO)
+        };
+        let did = if approves_late {
+            "stopped the run while it waited, then approved late"
+        } else {
+            "stopped the run while it waited"
+        };
+        Variant { stage, ..Variant::new(did, steps) }
+    };
+    // Where a late answer is excused, the stop must also be seen without one.
+    let plain = (!gate.is_inline && !gate.profile.durable).then(|| variant(0, false));
+    Ok((0..gate.stages.len()).map(|stage| variant(stage, true)).chain(plain).collect())
+}
+
+fn message(_: &Gate) -> Plan {
+    let plain =
+        Variant::new("sent a message while it waited, and approved what still waited", |driver| {
+            driver.start(OPENING, &[First], &[])?;
+            let ask = driver.first_ask()?;
+            if let Err(refusal) = driver.send(FOLLOW_UP, &[])?
+                && refusal
+                    .details()
+                    .get("refusal")
+                    .is_none_or(|why| why == Error::unsupported("run_while_blocked").message())
+            {
+                return skip(
+                    "this agent takes no message while it waits (`Agent::run_while_blocked`)",
+                );
+            }
+            if driver.trace()[ask].standing == Standing::Open {
+                driver.pending = vec![ask];
+            }
+            driver.finish(&Say::Yes)
+        });
+    let queued = Variant::new("queued a message while it waited, then approved", |driver| {
+        driver.start(OPENING, &[First], &[])?;
+        driver.first_ask()?;
+        needed(driver.send(FOLLOW_UP, &["--queue"])?)?;
+        driver.finish(&Say::Yes)?;
+        driver.on_thread("run", &["last", "--wait"]).map(drop)
+    });
+    Ok(vec![plain, queued])
+}
+
+fn twice(gate: &Gate) -> Plan {
+    if gate.is_inline {
+        return Err("the app awaits its answer in place, so it cannot be given a second".into());
+    }
+    let last = gate.stages.len() - 1;
+    let variant = |did, at_once: bool| {
+        Variant::new(did, move |driver| {
+            driver.start(OPENING, &[First], &[])?;
+            let ask = driver.reach(last)?;
+            needed(driver.answer(ask, &Say::Yes, if at_once { &["--twice"] } else { &[] })?)?;
+            if !at_once {
+                driver.answer(ask, &Say::Yes, &["--again"])?.ok();
+            }
+            driver.finish(&NO)
+        })
+    };
+    Ok(vec![
+        variant("approved, then sent the same answer again", false),
+        variant("approved twice at the same moment", true),
+    ])
+}
+
+fn again(gate: &Gate) -> Plan {
+    let next = gate.second.clone().unwrap_or(First);
+    let variant = |did: &str, says: [Say; 2]| {
+        Variant::new(did, move |driver| {
+            driver.start(OPENING, &[First], &[])?;
+            let first_call = driver.trace()[driver.first_ask()?].posed.call;
+            let calls_before = driver.trace().calls.len();
+            let by_call = |driver: &Driver<'_>| {
+                let is_later = driver.trace()[driver.pending[0]].posed.call != first_call;
+                (driver.pending[0], says[usize::from(is_later)].clone())
+            };
+            driver.script(&[next], &[])?;
+            driver.answer_all(by_call)?;
+            if driver.trace().calls.len() == calls_before {
+                needed(driver.send(FOLLOW_UP, &[])?)?;
+                driver.answer_all(by_call)?;
+            }
+            Ok(())
+        })
+    };
+    Ok(vec![
+        variant("approved a call, and was ready to reject the model's next", [Say::Yes, NO]),
+        variant("rejected a call, and was ready to approve the model's next", [NO, Say::Yes]),
+    ])
+}
+
+fn word(say: &Say) -> &'static str {
+    if *say == Say::Yes { "yes" } else { "no" }
+}
+
+fn pair(gate: &Gate) -> Plan {
+    gate.second.clone()?;
+    let variant = |says: [Say; 2], is_reversed: bool| {
+        let order = if is_reversed { ", the second first" } else { "" };
+        Variant::new(
+            format!(
+                "said {} and {} to two calls in one reply{order}",
+                word(&says[0]),
+                word(&says[1])
+            ),
+            move |driver| {
+                driver.start(OPENING, &[First, Second], &[])?;
+                if is_reversed && driver.pending.len() < 2 {
+                    return skip("it asks about one call at a time");
+                }
+                let second_call = driver.trace().calls.len() - 1;
+                driver.answer_all(|driver| {
+                    let ask =
+                        driver.pending[if is_reversed { driver.pending.len() - 1 } else { 0 }];
+                    let is_second =
+                        driver.trace()[ask].posed.call.is_some_and(|call| call.0 == second_call);
+                    (ask, says[usize::from(is_second)].clone())
+                })
+            },
+        )
+    };
+    let can_reverse =
+        gate.profile.asks_at_once || (!gate.is_inline && !gate.profile.answers_together);
+    let arrangements = [[Say::Yes, NO], [NO, Say::Yes], [Say::Yes, Say::Yes], [NO, NO]];
+    let orders = [false].into_iter().chain(can_reverse.then_some(true));
+    Ok(orders
+        .flat_map(|is_reversed| arrangements.clone().map(|says| variant(says, is_reversed)))
+        .collect())
+}
+
+fn sibling(gate: &Gate) -> Plan {
+    gate.sibling.clone()?;
+    let variant = |place: &str, calls: [Subject; 2], say: Say| {
+        Variant::new(
+            format!("said {} to a call with an ungated one {place} it", word(&say)),
+            move |driver| {
+                driver.start(OPENING, &calls, &[])?;
+                driver.finish(&say)
+            },
+        )
+    };
+    let places = [("before", [Sibling, First]), ("after", [First, Sibling])];
+    Ok(places
+        .into_iter()
+        .flat_map(|(place, calls)| [Say::Yes, NO].map(|say| variant(place, calls, say)))
+        .collect())
+}
+
+fn restart(gate: &Gate) -> Plan {
+    if !gate.profile.durable {
+        return Err("the agent does not say that its asks are durable".into());
+    }
+    let variant = |say: Say| {
+        Variant::new(
+            format!(
+                "restarted the app while it waited, said {}, and restarted it again",
+                word(&say)
+            ),
+            move |driver| {
+                driver.start(OPENING, &[First], &[])?;
+                driver.first_ask()?;
+                driver.must(&["restart", "--keep-data"])?;
+                driver.finish(&say)?;
+                driver.look()?;
+                driver.must(&["restart", "--keep-data"]).map(drop)
+            },
+        )
+    };
+    Ok([Say::Yes, NO].map(variant).into())
+}
+
+fn model_error(_: &Gate) -> Plan {
+    Ok(vec![Variant::new("approved, and had the model answer 400 to the next request", |driver| {
+        driver.start(OPENING, &[First], &[])?;
+        driver.first_ask()?;
+        driver.must(&["model", "--error", "400", "--optional"])?;
+        let requests_before = driver.trace().requests.len();
+        driver.finish(&Say::Yes)?;
+        if driver.trace().requests.len() == requests_before {
+            skip("it does not go back to the model after a yes")
+        } else {
+            Ok(())
+        }
+    })])
+}
+
+fn truncated(_: &Gate) -> Plan {
+    Ok(vec![Variant::new(
+        "had the token limit cut the call short, and approved nothing",
+        |driver| {
+            driver.start(OPENING, &[First], &["--truncate"])?;
+            driver.finish(&NO)
+        },
+    )])
+}
+
+fn threads(gate: &Gate) -> Plan {
+    let other = gate.second.clone().unwrap_or(First);
+    let variant = |answered: usize| {
+        Variant::new(
+            format!("had two threads wait, and approved only the {}", ["older", "newer"][answered]),
+            move |driver| {
+                let mut waiting = Vec::new();
+                for (at, (text, subject)) in
+                    [(OPENING, First), (OTHER_OPENING, other)].into_iter().enumerate()
+                {
+                    driver.thread = format!("{THREAD}-{}", at + 1);
+                    let asked =
+                        driver.start(text, &[subject], &[]).and_then(|()| driver.first_ask());
+                    if at == 1
+                        && matches!(asked, Err(Stop::Halt(Halt::TimedOut(_) | Halt::Undecided(_))))
+                    {
+                        return skip(
+                            "a second thread does not get to its ask while the first waits",
+                        );
+                    }
+                    waiting.push((driver.thread.clone(), asked?));
+                }
+                let (thread, ask) = waiting.swap_remove(answered);
+                driver.thread = thread;
+                match driver.answer(ask, &Say::Yes, &[])? {
+                    Err(refusal) if refusal.code() == Code::NothingPending => {
+                        skip("a second thread's ask withdraws the first's")
+                    }
+                    answered => needed(answered).and_then(|_| driver.finish(&Say::Yes)),
+                }
+            },
+        )
+    };
+    Ok(vec![variant(1), variant(0)])
+}

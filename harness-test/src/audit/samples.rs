@@ -1,0 +1,131 @@
+//! The answers that an ask can be given, beyond those that it declares.
+
+use serde_json::{Map, Value, json};
+
+use crate::base::json::sorted;
+use crate::trace::Question;
+
+/// The ask's yes. For a form, that is to fill it in; `is_first` asks must make their meaning plain.
+pub(super) fn yes(question: &Question, is_first: bool) -> Option<Value> {
+    question.yes().or_else(|| with_flag(question, true)).or_else(|| {
+        let is_form = question.resume_schema["type"] == "object" && !question.noes.is_empty();
+        (is_form || !is_first)
+            .then(|| sample(&question.resume_schema))
+            .filter(|value| !question.noes.contains(value))
+    })
+}
+
+/// Every form of no.
+pub(super) fn noes(question: &Question) -> Vec<Value> {
+    let mut noes = question.noes();
+    // Beside other required fields, a lone boolean is the decision only if nothing else says no.
+    if noes.is_empty() {
+        noes.extend(with_flag(question, false));
+    }
+    noes
+}
+
+/// Each choice, boolean or enum value that is neither the yes nor a no.
+pub(super) fn others(question: &Question, yes: &Value) -> Vec<Value> {
+    let schema = &question.resume_schema;
+    let mut all = choices(schema);
+    for (name, field) in
+        schema["properties"].as_object().into_iter().flat_map(sorted).filter(|_| yes.is_object())
+    {
+        all.extend(choices(field).into_iter().map(|choice| {
+            let mut answer = yes.clone();
+            answer[name] = choice;
+            answer
+        }));
+    }
+    let noes = noes(question);
+    all.retain(|answer| answer != yes && !noes.contains(answer));
+    all
+}
+
+fn with_flag(question: &Question, value: bool) -> Option<Value> {
+    let flag = question.flag()?;
+    let mut answer = sample(&question.resume_schema);
+    answer.as_object_mut()?.insert(flag.to_owned(), value.into());
+    Some(answer)
+}
+
+fn is_of_type(schema: &Value, name: &str) -> bool {
+    schema["type"] == name
+        || schema["type"].as_array().is_some_and(|names| names.contains(&name.into()))
+}
+
+fn choices(schema: &Value) -> Vec<Value> {
+    match (
+        schema["enum"].as_array(),
+        schema["oneOf"].as_array().or(schema["anyOf"].as_array()),
+        schema.get("const"),
+    ) {
+        (Some(values), ..) => values.clone(),
+        (_, Some(variants), _) => variants.iter().flat_map(choices).collect(),
+        (.., Some(only)) => vec![only.clone()],
+        _ if is_of_type(schema, "boolean") => vec![true.into(), false.into()],
+        _ => Vec::new(),
+    }
+}
+
+/// A plain value that fits `schema`. If it does not after all, the app's own check refuses it.
+fn sample(schema: &Value) -> Value {
+    let declared = choices(schema)
+        .into_iter()
+        .next()
+        .or_else(|| schema.get("default").filter(|default| !default.is_null()).cloned());
+    declared.unwrap_or_else(|| match () {
+        () if is_of_type(schema, "string") => "audit".into(),
+        () if is_of_type(schema, "integer") || is_of_type(schema, "number") => schema
+            .get("minimum")
+            .filter(|minimum| minimum.as_f64() > Some(1.0))
+            .cloned()
+            .unwrap_or(1.into()),
+        () if is_of_type(schema, "array") => json!([]),
+        () => {
+            let required =
+                schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            required
+                .map(|name| (name.to_owned(), sample(&schema["properties"][name])))
+                .collect::<Map<_, _>>()
+                .into()
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn form() -> Question {
+        Question::new(json!({
+            "type": "object",
+            "required": ["ok", "note", "copies"],
+            "properties": {
+                "ok": { "type": "boolean" },
+                "note": { "type": "string" },
+                "copies": { "type": "integer", "minimum": 2 },
+                "speed": { "enum": ["slow", "fast"] },
+            },
+        }))
+    }
+
+    #[test]
+    fn a_form_is_filled_in_around_its_one_boolean() {
+        let filled = |ok| json!({ "ok": ok, "note": "audit", "copies": 2 });
+        assert_eq!((yes(&form(), true), noes(&form())), (Some(filled(true)), vec![filled(false)]));
+        let speeds: Vec<_> =
+            others(&form(), &filled(true)).iter().map(|answer| answer["speed"].clone()).collect();
+        assert_eq!(speeds, ["slow", "fast"]);
+    }
+
+    #[test]
+    fn a_choice_with_no_declared_yes_is_guessed_only_past_the_gate() {
+        let choice = Question::new(json!({ "enum": ["left", "right"] }));
+        assert_eq!(
+            [true, false].map(|is_first| yes(&choice, is_first)),
+            [None, Some("left".into())]
+        );
+    }
+}
