@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use harness_test::prelude::*;
+use harness_test::protocols::{self, Program};
 use harness_test::{Code, Outcome, TroubleKind};
 use rstest::rstest;
 
 use super::Kind::{self, Acp, AgUi, Mcp};
-use super::{blocked, newsroom, publishing, script};
+use super::{blocked, newsroom, path_of, publishing, script};
 
 #[rstest]
 #[case::a_banner(Acp, "acp-agent", r#"echo Welcome; echo '{"level": 30}'; echo; exec "$0""#)]
@@ -73,6 +74,11 @@ async fn a_slow_start_does_not_make_a_new_server_old() -> Result<()> {
 #[case(Acp, "exec cat /dev/zero", "`sh` sent a line of over 32 MiB; it printed nothing")]
 #[case(
     Acp,
+    r#"exec yes '{"jsonrpc": "2.0", "id": 7, "method": "ping"}'"#,
+    "`sh` had over 1000 requests open; it printed nothing"
+)]
+#[case(
+    Acp,
     r#"read -r hello; echo '{"id": 1, "result": {"protocolVersion": 2}}'; cat"#,
     "`sh` speaks ACP version 2, and not 1; it printed nothing"
 )]
@@ -121,5 +127,39 @@ async fn a_hang_says_what_is_awaited(#[case] kind: Kind, #[case] awaited: &str) 
         assert!(timeout.contains("`sh`") || !timeout.contains("printed"), "{timeout}");
     };
     assert!(timeout.contains(awaited), "{timeout}");
+    Ok(())
+}
+
+#[rstest]
+#[case("200 OK", "data: <html>\n\n", "sent an event that is not JSON: <html>")]
+#[case(
+    "200 OK",
+    "data: {\"type\": \"RUN_STARTED\"}\n\n",
+    "ended with no RUN_FINISHED or RUN_ERROR"
+)]
+#[case("200 OK", "data: {\"type\": \"TOOL_CALL_ARGS\"}\n\n", "a call that it never named")]
+#[case("422 Unprocessable Entity", "no such field", "HTTP 422 Unprocessable Entity: no such field")]
+#[case(
+    "200 OK",
+    r#"data: {"type": "RUN_FINISHED", "outcome": {"type": "interrupt", "interrupts": []}}"#,
+    "the run paused with no interrupt id"
+)]
+#[tokio::test]
+async fn a_broken_ag_ui_stream_fails_the_run(
+    #[case] status: &str,
+    #[case] body: &str,
+    #[case] why: &str,
+) -> Result<()> {
+    let response = format!("HTTP/1.1 {status}\r\n\r\n{body}");
+    let app = move |env: Env| {
+        let program = Program::new(&env, [&*path_of("ag-ui-agent"), "{port}"])
+            .env("CANNED_RESPONSE", &response);
+        App::new().agent("desk", protocols::AgUi::new(program, "http://localhost:{port}/"))
+    };
+    let runtime = create_test_runtime(app, Model::new()).await?;
+    let run = runtime.client("default")?.new_thread("desk")?.send("Hello").await?;
+    let turn = run.wait_until_idle().await?;
+    let message = &turn.troubles().assert_one(TroubleKind::RunFailed).message;
+    assert!(message.contains(why), "{message}");
     Ok(())
 }

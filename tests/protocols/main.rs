@@ -1,6 +1,7 @@
 //! Agents in other processes: ACP, MCP and AG-UI, from Rust and from `harness.toml`.
 
 mod children;
+mod command_line;
 mod config;
 mod conversations;
 mod departures;

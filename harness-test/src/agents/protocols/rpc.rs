@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::ChildStdout;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -18,6 +19,8 @@ const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;
 /// How far a child may run ahead of us before its writes wait.
 const BACKLOG: usize = 64;
+/// Each request of a child's costs memory until the child has read its answer.
+const MOST_OPEN_REQUESTS: isize = 1000;
 
 pub(super) struct Rpc {
     pub(super) child: Child,
@@ -28,6 +31,8 @@ struct Link {
     life: Arc<Life>,
     outbox: std::sync::mpsc::Sender<Value>,
     routes: Mutex<Routes>,
+    /// The child's requests whose answers are yet to be written.
+    owed: Arc<AtomicIsize>,
 }
 
 #[derive(Default)]
@@ -70,11 +75,13 @@ impl Rpc {
     pub(super) fn start(program: &Program) -> Result<Self, Error> {
         let (child, mut stdin, stdout) = Child::start(program)?;
         let (outbox, outgoing) = std::sync::mpsc::channel::<Value>();
-        let link = Arc::new(Link { life: child.life.clone(), outbox, routes: Mutex::default() });
+        let (life, owed) = (child.life.clone(), Arc::<AtomicIsize>::default());
+        let link = Arc::new(Link { life, outbox, routes: Mutex::default(), owed: owed.clone() });
         thread::spawn(move || {
-            outgoing
-                .iter()
-                .try_for_each(|message| stdin.write_all(format!("{message}\n").as_bytes()))
+            outgoing.iter().try_for_each(|message| {
+                owed.fetch_sub(message["method"].is_null().into(), Relaxed);
+                stdin.write_all(format!("{message}\n").as_bytes())
+            })
         });
         let reader = link.clone();
         thread::spawn(move || reader.read(stdout));
@@ -223,6 +230,12 @@ impl Link {
     fn route(&self, mut message: Value) {
         let method = message["method"].as_str().map(str::to_owned);
         let id = message["id"].clone();
+        if method.is_some()
+            && !id.is_null()
+            && self.owed.fetch_add(1, Relaxed) >= MOST_OPEN_REQUESTS
+        {
+            return self.life.kill_for(format!("had over {MOST_OPEN_REQUESTS} requests open"));
+        }
         let is_for = |route: &&Route| match (&method, &id) {
             (Some(_), _) => route.session == message["params"]["sessionId"],
             (None, Value::String(id)) => *id == route.id.to_string(),
