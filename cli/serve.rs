@@ -2,12 +2,12 @@
 
 use std::io::{self, Write as _};
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use harness_test::__cli::{Diagnostic, Scenario, Standalone};
-use harness_test::{Chunking, Code, Error};
+use harness_test::__cli::Standalone;
+use harness_test::{Chunking, Error};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -28,22 +28,12 @@ pub(crate) struct Serve {
 
 impl Serve {
     pub(crate) fn run(self) -> Result<ExitCode, Error> {
-        let mock = match self.mock() {
-            Ok(mock) => mock,
-            Err(diagnostic) => {
-                eprintln!("{diagnostic}");
-                return Ok(Code::InvalidArguments.exit_status().into());
-            }
-        };
+        let mock = Standalone::read(&self.file, &self.lenient, self.chunking)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.and_then(|runtime| runtime.block_on(listen(mock, self.port))).map_err(|error| {
             Error::invalid(format!("cannot serve on 127.0.0.1:{}: {error}", self.port))
                 .help("leave out `--port` to get a free one")
         })
-    }
-
-    fn mock(&self) -> Result<Standalone, Diagnostic> {
-        Standalone::new(&Scenario::read(&self.file, Path::new(""))?, &self.lenient, self.chunking)
     }
 }
 

@@ -16,7 +16,7 @@ const LAST_CHUNK: &str = "\r\n0\r\n\r\n";
 
 fn serve(folder: &TempDir, options: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-harness"));
-    command.current_dir(folder).args(["serve", "script"]).args(options);
+    command.current_dir(folder).args(["serve", "script", "--output", "text"]).args(options);
     command
 }
 

@@ -1,6 +1,7 @@
 //! The mock on its own: a script and a socket, with no app and no trace.
 
 use std::io::Write as _;
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
@@ -18,16 +19,13 @@ use crate::wire::{Provider, Responder};
 pub struct Standalone(Provider);
 
 impl Standalone {
-    /// The mock for `script`, with the `lenient` rules switched off.
-    pub fn new(
-        script: &Scenario,
-        lenient: &[String],
-        chunking: Chunking,
-    ) -> Result<Self, Diagnostic> {
-        let provider = Provider::new(Arc::new(Announcer(replies_in(script)?)));
+    /// The mock for the file at `path`, with the `lenient` rules switched off.
+    pub fn read(path: &Path, lenient: &[String], chunking: Chunking) -> Result<Self, Error> {
+        let script = Scenario::read(path, Path::new("")).map_err(refusal)?;
+        let provider = Provider::new(Arc::new(Announcer(replies_in(&script)?)));
         provider.set_chunking(chunking);
         for rule in lenient {
-            provider.relax(rule).map_err(|error| error.diagnostic())?;
+            provider.relax(rule)?;
         }
         Ok(Self(provider))
     }
@@ -38,14 +36,14 @@ impl Standalone {
     }
 }
 
-fn replies_in(script: &Scenario) -> Result<Model, Diagnostic> {
+fn replies_in(script: &Scenario) -> Result<Model, Error> {
     if script.steps.is_empty() {
-        return Err(Diagnostic::new("the file has no `model` lines")
+        return Err(Error::invalid("the file has no `model` lines")
             .help("add one, such as: model --text Hello --repeat"));
     }
     let model = Model::new();
     for step in &script.steps {
-        let refuse = |message, help| step.blame(&Error::invalid(message).help(help));
+        let refuse = |message, help| refusal(step.blame(&Error::invalid(message).help(help)));
         let Some(Command::Model(line)) = step.command() else {
             return Err(refuse(
                 "`serve` takes only `model` lines",
@@ -62,6 +60,11 @@ fn replies_in(script: &Scenario) -> Result<Model, Diagnostic> {
     Ok(model)
 }
 
+/// A fault in the file, with the line that it points at.
+fn refusal(fault: Diagnostic) -> Error {
+    Error::invalid(fault.to_string().trim_start_matches("error: "))
+}
+
 struct Announcer(Model);
 
 impl Responder for Announcer {
@@ -76,9 +79,9 @@ impl Responder for Announcer {
                              `model --when TEXT --repeat`"
                         .to_owned();
                 }
-                let refusal = Completion::refusal(&message);
+                let complaint = Completion::refusal(&message);
                 announce(&Diagnostic::new(message).notes(notes));
-                Box::pin(async { refusal })
+                Box::pin(async { complaint })
             }
         }
     }
