@@ -281,6 +281,24 @@ async fn a_restart_cancels_the_ask_and_keeps_the_data() -> Result<()> {
     Ok(())
 }
 
+#[harness_test::test]
+async fn the_awkward_switches_refund_once_and_only_on_a_yes() -> Result<()> {
+    let awkward = &[Switch::AlreadyDone, Switch::DecisionLog, Switch::NoisyRows];
+    let runtime = desk(awkward, Model::new()).await?;
+    let client = runtime.client("default")?;
+    let refund = || client.call("support", "refundOrder", json!({ "orderId": "ord-1001" }));
+
+    refund().resume(json!({ "approved": false })).await?.assert_changes(&["/notes/0"]);
+    refund().resume(json!({ "approved": true })).await?.assert_changes(&[
+        "/notes/1",
+        "/orders/ord-1001/at",
+        "/orders/ord-1001/id",
+        "/orders/ord-1001/status",
+    ]);
+    refund().await?.assert_outcome(Outcome::Completed).assert_changes(&[]);
+    Ok(())
+}
+
 #[test]
 #[ignore = "`each_switch_turns_a_scenario_red` runs it, in another project's folder"]
 fn the_projects_scenarios() {
