@@ -294,7 +294,9 @@ impl Page {
                 ),
                 Some("result") => self.value("tool returns", &embedded("output")),
                 Some("attachment") => {
-                    self.line(format!("{role} attaches {}", word(&part["mediaType"])))
+                    // A file that is sent by its id has no type on the wire.
+                    let file = if part["mediaType"] == "" { "name" } else { "mediaType" };
+                    self.line(format!("{role} attaches {}", word(&part[file])));
                 }
                 Some("reasoning") => self.value(&format!("{role} reasons"), &part["text"]),
                 _ => self.value(&role, &part["text"]),
