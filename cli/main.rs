@@ -1,5 +1,6 @@
 //! The `cargo harness` command.
 
+mod audit;
 mod files;
 mod live;
 mod output;
@@ -34,6 +35,8 @@ enum Verb {
         /// Scenario files or folders [default: all]
         paths: Vec<PathBuf>,
     },
+    /// Drive every path through a tool's gate, and report the faults
+    Audit(Box<harness_test::__cli::AuditArgs>),
     /// Serve a file of `model` lines to a program in any language
     Serve(serve::Serve),
 }
@@ -48,8 +51,9 @@ fn main() -> ExitCode {
     run(verb, output).unwrap_or_else(|refusal| output.refuse(&refusal))
 }
 
-fn run(verb: Verb, _output: Output) -> Result<ExitCode, Error> {
+fn run(verb: Verb, output: Output) -> Result<ExitCode, Error> {
     match verb {
+        Verb::Audit(args) => audit::run(*args, output),
         Verb::Serve(serve) => serve.run(),
         Verb::Test { paths } => {
             let project = Project::find()?;

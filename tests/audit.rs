@@ -29,20 +29,32 @@ impl Gate {
     }
 
     fn audit(self, switches: &'static str) -> Audit {
-        let names = || json!(switches.split(',').filter(|name| !name.is_empty()).collect::<Vec<_>>());
+        let names =
+            || json!(switches.split(',').filter(|name| !name.is_empty()).collect::<Vec<_>>());
         let (names, field) = (names(), |field: &str, value: &str| json!({ field: value }));
         let app = move |env: Env| -> Result<App> {
             let names = names.clone();
             match self {
-                Billing | Payment => Ok(fixture_apps::billing::app_with(env, &serde_json::from_value::<Vec<_>>(names)?)),
-                Ledger => fixture_apps::ledger::app_with(env, &serde_json::from_value::<Vec<_>>(names)?),
-                Refund | Replacement => Ok(support::app_with(env, &serde_json::from_value::<Vec<_>>(names)?)),
+                Billing | Payment => Ok(fixture_apps::billing::app_with(
+                    env,
+                    &serde_json::from_value::<Vec<_>>(names)?,
+                )),
+                Ledger => {
+                    fixture_apps::ledger::app_with(env, &serde_json::from_value::<Vec<_>>(names)?)
+                }
+                Refund | Replacement => {
+                    Ok(support::app_with(env, &serde_json::from_value::<Vec<_>>(names)?))
+                }
             }
         };
         let invoices = [field("invoiceId", "inv-2201"), field("invoiceId", "inv-2202")];
         let orders = [field("orderId", "ord-2001"), field("orderId", "ord-2002")];
-        let entries = [json!({ "account": "rent", "cents": 900 }), json!({ "account": "fuel", "cents": 42 })];
-        let (note, flag) = (("addNote", field("text", "checked")), ("flagAccount", json!({ "account": "rent", "reason": "late" })));
+        let entries =
+            [json!({ "account": "rent", "cents": 900 }), json!({ "account": "fuel", "cents": 42 })];
+        let (note, flag) = (
+            ("addNote", field("text", "checked")),
+            ("flagAccount", json!({ "account": "rent", "reason": "late" })),
+        );
         let (agent, tool, [first, second], (sibling, input)) = match self {
             Billing => ("billing", "voidInvoice", invoices, note),
             Payment => ("billing", "payInvoice", invoices, note),
@@ -50,15 +62,23 @@ impl Gate {
             Refund => ("support", "refundOrder", orders, note),
             Replacement => ("support", "replaceOrder", orders, note),
         };
-        let audit = audit(app, agent).tool(tool, first).second_input(second).sibling(sibling, input);
-        audit.persona("globex").client_data(json!({ "locale": "fr-CA" })).timeout(Duration::from_secs(60))
+        let audit =
+            audit(app, agent).tool(tool, first).second_input(second).sibling(sibling, input);
+        audit
+            .persona("globex")
+            .client_data(json!({ "locale": "fr-CA" }))
+            .timeout(Duration::from_secs(60))
     }
 }
 
 /// Each finding as `check: path path ...`.
 fn outline(findings: &[harness_test::Finding]) -> Vec<String> {
     let line = |finding: &harness_test::Finding| {
-        format!("{}: {}", finding.check, [&[finding.path.clone()][..], &finding.other_paths].concat().join(" "))
+        format!(
+            "{}: {}",
+            finding.check,
+            [&[finding.path.clone()][..], &finding.other_paths].concat().join(" ")
+        )
     };
     findings.iter().map(line).collect()
 }
@@ -95,13 +115,18 @@ fn status(report: &AuditReport, path: &str) -> PathStatus {
 #[case(Refund, "refund-on-fail", &["ran-without-approval: fail"])]
 #[case(Refund, "panic-on-cancel", &["crashed: cancel"])]
 #[case(Replacement, "second-stage-ignored", &["ran-without-approval: reject"])]
-fn a_planted_fault_is_found_and_its_scenario_shows_it(#[case] gate: Gate, #[case] switches: &'static str, #[case] expected: &[&str]) {
+fn a_planted_fault_is_found_and_its_scenario_shows_it(
+    #[case] gate: Gate,
+    #[case] switches: &'static str,
+    #[case] expected: &[&str],
+) {
     let report = gate.audit(switches).run().unwrap();
     assert_eq!(outline(&report.findings), expected, "{switches}\n{report}");
     assert_eq!(report.verdict, Verdict::Failed);
 
     let root = common::project(&[("scenarios/finding.scenario", &report.findings[0].scenario)]);
-    let failure = common::failures(common::scenarios_in(root.path()).env(gate.variable(), switches));
+    let failure =
+        common::failures(common::scenarios_in(root.path()).env(gate.variable(), switches));
     assert!(failure.contains(&format!("fault: {}", report.findings[0].check)), "{failure}");
     common::scenarios_in(root.path()).assert().success();
 }
@@ -125,10 +150,17 @@ fn a_planted_fault_is_found_and_its_scenario_shows_it(#[case] gate: Gate, #[case
 #[case(Refund, "misleading-result", &["misleading-result: reject again pair sibling"])]
 #[case(Refund, "already-done,decision-log,noisy-rows", &[])]
 #[case(Replacement, "", &[])]
-fn correct_behaviour_gets_no_finding(#[case] gate: Gate, #[case] switches: &'static str, #[case] warnings: &[&str]) {
+fn correct_behaviour_gets_no_finding(
+    #[case] gate: Gate,
+    #[case] switches: &'static str,
+    #[case] warnings: &[&str],
+) {
     let report = gate.audit(switches).run().unwrap();
     report.assert_passed();
     assert_eq!(outline(&report.warnings), warnings, "{switches}\n{report}");
-    assert!(report.paths.iter().all(|path| path.status != PathStatus::Inconclusive), "{switches}\n{report}");
+    assert!(
+        report.paths.iter().all(|path| path.status != PathStatus::Inconclusive),
+        "{switches}\n{report}"
+    );
     assert_eq!(status(&report, "pair"), PathStatus::Passed);
 }

@@ -43,7 +43,7 @@ impl Place {
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostic {
     pub(crate) title: String,
-    pub(crate) place: Option<Place>,
+    pub(crate) place: Option<Box<Place>>,
     /// Written beside the caret.
     pub(crate) label: String,
     /// What happened instead, then the next step.
@@ -56,7 +56,7 @@ impl Diagnostic {
     }
 
     pub(crate) fn at(self, place: Place, label: impl Into<String>) -> Self {
-        Self { place: Some(place), label: label.into(), ..self }
+        Self { place: Some(place.into()), label: label.into(), ..self }
     }
 
     pub(crate) fn note(mut self, note: impl Into<String>) -> Self {

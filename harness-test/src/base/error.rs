@@ -214,7 +214,11 @@ impl Error {
     pub(crate) fn diagnostic(&self) -> Diagnostic {
         Diagnostic {
             title: self.0.message.clone(),
-            place: self.0.place.clone().or_else(|| self.0.caller.map(Place::of_caller)),
+            place: self
+                .0
+                .place
+                .clone()
+                .or_else(|| self.0.caller.map(|caller| Place::of_caller(caller).into())),
             label: self.0.label.clone(),
             notes: self.0.notes.clone(),
         }

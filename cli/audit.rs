@@ -1,0 +1,36 @@
+//! The `audit` verb. Its workers are its own, so it has no use for the one that stays.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use harness_test::__cli::{AuditArgs, Auditor, Command};
+use harness_test::{Error, Verdict};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::output::Output;
+use crate::project::Project;
+
+pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
+    let mut command = Command::Audit(args);
+    command.load(Path::new(""))?;
+    let Command::Audit(args) = command else { unreachable!("loading keeps the verb") };
+    let project = Project::find()?;
+    let launcher = project.build()?;
+    // It draws nothing unless standard error is a terminal.
+    let style = ProgressStyle::with_template("auditing {bar:30} {pos}/{len}");
+    let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+    let progress = |done: usize, known: usize| {
+        bar.set_length(known as u64);
+        bar.set_position(done as u64);
+    };
+    let scenarios = launcher.root.join(project.scenario_folder());
+    let record =
+        Auditor { launcher: &launcher, scenarios: &scenarios, progress: &progress }.audit(&args);
+    bar.finish_and_clear();
+    let report = record?.report();
+    match output {
+        Output::Text => anstream::println!("{report:#}"),
+        _ => output.show(&serde_json::json!(report), ""),
+    }
+    Ok(if report.verdict == Verdict::Passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
