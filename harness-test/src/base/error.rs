@@ -218,7 +218,8 @@ impl Error {
                 .0
                 .place
                 .clone()
-                .or_else(|| self.0.caller.map(|caller| Place::of_caller(caller).into())),
+                .or_else(|| self.0.caller.map(Place::of_caller))
+                .map(Box::new),
             label: self.0.label.clone(),
             notes: self.0.notes.clone(),
         }

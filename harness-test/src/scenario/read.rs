@@ -307,6 +307,6 @@ impl Step {
         let given =
             error.details().get("given").and_then(|given| find(&self.words, given.as_str()?));
         let place = error.0.place.clone().unwrap_or_else(|| self.place_of(given));
-        Diagnostic { place: Some(place), ..error.diagnostic() }
+        Diagnostic { place: Some(place.into()), ..error.diagnostic() }
     }
 }
