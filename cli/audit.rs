@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use harness_test::__cli::{AuditArgs, Auditor, Command};
+use harness_test::__cli::{AuditArgs, Auditor, Command, Origin, StoredTrace};
 use harness_test::{Error, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::evidence::{as_typed, write_page};
+use crate::files::cannot;
 use crate::output::Output;
 use crate::project::Project;
 
@@ -27,10 +29,22 @@ pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     let record =
         Auditor { launcher: &launcher, scenarios: &scenarios, progress: &progress }.audit(&args);
     bar.finish_and_clear();
-    let report = record?.report();
+    let record = record?;
+    let report = record.report();
     match output {
         Output::Text => anstream::println!("{report:#}"),
         _ => output.show(&serde_json::json!(report), ""),
     }
-    Ok(if report.verdict == Verdict::Passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let (store, has_passed) = (project.store(), report.verdict == Verdict::Passed);
+    let failure = (!has_passed).then(|| format!("the audit did not pass\n{report}"));
+    let kept = record.recording().save(&store, Origin::Audit, &args.agent, failure);
+    match (kept.map_err(cannot("keep the audit's trace in", store.dir())), &args.html) {
+        (kept, Some(page)) => write_page(&StoredTrace::read(&kept?)?, page)?,
+        (Ok(trace), None) if output == Output::Text => {
+            eprintln!("audit trace: {}", as_typed(&trace));
+        }
+        (Ok(_), None) => {}
+        (Err(error), None) => eprintln!("warning: {error}"),
+    }
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

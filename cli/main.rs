@@ -1,21 +1,21 @@
 //! The `cargo harness` command.
 
 mod audit;
+mod evidence;
 mod files;
 mod live;
 mod output;
 mod project;
 mod serve;
+mod test;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use harness_test::__cli::{serve_if_worker, test_scenarios};
+use harness_test::__cli::serve_if_worker;
 use harness_test::{App, Error};
 
 use crate::output::Output;
-use crate::project::Project;
 
 /// Reproduce an agent's bug on the command line, and promote it into a cargo test.
 #[derive(Parser)]
@@ -31,14 +31,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Run scenarios, and check their snapshots
-    Test {
-        /// Scenario files or folders [default: all]
-        paths: Vec<PathBuf>,
-    },
+    Test(test::Test),
     /// Drive every path through a tool's gate, and report the faults
     Audit(Box<harness_test::__cli::AuditArgs>),
     /// Serve a file of `model` lines to a program in any language
     Serve(serve::Serve),
+    #[command(flatten)]
+    Evidence(evidence::Evidence),
 }
 
 fn main() -> ExitCode {
@@ -55,10 +54,7 @@ fn run(verb: Verb, output: Output) -> Result<ExitCode, Error> {
     match verb {
         Verb::Audit(args) => audit::run(*args, output),
         Verb::Serve(serve) => serve.run(),
-        Verb::Test { paths } => {
-            let project = Project::find()?;
-            let args = paths.iter().map(|path| format!("--path={}", path.display()));
-            Ok(test_scenarios(&project.build()?, project.scenario_folder(), args))
-        }
+        Verb::Test(test) => test.run(),
+        Verb::Evidence(verb) => verb.run(output),
     }
 }

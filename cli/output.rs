@@ -30,8 +30,8 @@ impl Output {
     pub(crate) fn show(self, json: &Value, text: impl Display) {
         match self {
             Self::Text => say(printable(&text.to_string())),
-            Self::Json => say(format_args!("{json:#}")),
-            Self::Ndjson => say(json),
+            Self::Json => say(without_controls(format!("{json:#}"))),
+            Self::Ndjson => say(without_controls(json.to_string())),
         }
     }
 
@@ -43,6 +43,16 @@ impl Output {
         }
         refusal.code().exit_status().into()
     }
+}
+
+/// The same JSON, without the control characters that it allows raw and that a terminal obeys.
+fn without_controls(json: String) -> String {
+    let is_raw_control = |c: char| c.is_control() && c != '\n';
+    if !json.contains(is_raw_control) {
+        return json;
+    }
+    let spell = |c: char| if is_raw_control(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    json.chars().map(spell).collect()
 }
 
 /// `println!`, but a reader that has had enough, such as `head`, is no reason to panic.

@@ -68,17 +68,18 @@ pub mod __runner {
 pub mod __cli {
     pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
-    pub use crate::base::text::printable;
+    pub use crate::base::json::{brief, inline, is_within, parse_or_text, pretty};
+    pub use crate::base::text::{count, printable, sha256, shorten};
     pub use crate::command::{
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
     };
     pub use crate::evidence::{
-        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Replay, Returned,
-        Store, StoredTrace, Subject, TraceWriter, UsedFile,
+        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
+        Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
     };
     pub use crate::model::{Completion, Fault, Usage};
-    pub use crate::runner::{Standalone, test_scenarios};
-    pub use crate::scenario::{Scenario, Step, join, recheck};
+    pub use crate::runner::{Standalone, test_live, test_scenarios};
+    pub use crate::scenario::{Scenario, Step, join, parse_pointer, recheck};
     pub use crate::worker::{
         Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
         Upstream, serve_if_worker,

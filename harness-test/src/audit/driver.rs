@@ -178,8 +178,14 @@ impl<'a> Driver<'a> {
 
     /// Runs a command. The inner error is a refusal that the path may have a use for.
     fn run(&mut self, words: &[&str]) -> Walked<Result<Value, Error>> {
+        let events_before = self.trace().events.len();
         let result = self.worker.run(words);
-        self.walk.steps.push(Step { line: join(words), result: result.clone() });
+        self.walk.steps.push(Step {
+            line: join(words),
+            words: words.iter().map(|&word| word.to_owned()).collect(),
+            events: events_before..self.trace().events.len(),
+            result: result.clone(),
+        });
         let refusal = match result {
             Ok(turn) => {
                 if let Some(pending) =

@@ -15,6 +15,7 @@ mod paths;
 mod report;
 mod samples;
 mod scene;
+mod stored;
 mod target;
 mod view;
 mod walk;

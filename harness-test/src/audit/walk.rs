@@ -1,5 +1,7 @@
 //! What an audit did and what came back. Its report is a pure function of this.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -62,6 +64,12 @@ pub(crate) enum Role {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub(crate) line: String,
+    /// These two serve only to write the audit's trace.
+    #[serde(skip)]
+    pub(crate) words: Vec<String>,
+    /// The walk's events that came while it ran.
+    #[serde(skip)]
+    pub(crate) events: Range<usize>,
     pub(crate) result: Result<Value, Error>,
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn to_text(value: &impl Serialize) -> String {
 }
 
 /// The JSON in `text`, or else the text itself: tools return either.
-pub(crate) fn parse_or_text(text: &str) -> Value {
+pub fn parse_or_text(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn sorted(fields: &Map<String, Value>) -> Vec<(&String, &Value)> {
 }
 
 /// One line, with sorted keys and a space after each separator.
-pub(crate) fn inline(value: &Value) -> String {
+pub fn inline(value: &Value) -> String {
     fn write(value: &Value, out: &mut String) -> fmt::Result {
         match value {
             Value::Array(items) => {
@@ -63,12 +63,12 @@ pub(crate) fn inline(value: &Value) -> String {
 }
 
 /// [`inline`], cut to fit a line of a message.
-pub(crate) fn brief(value: &Value) -> String {
+pub fn brief(value: &Value) -> String {
     shorten(&inline(value), 200).into_owned()
 }
 
 /// Indented, with sorted keys.
-pub(crate) fn pretty(value: &Value) -> String {
+pub fn pretty(value: &Value) -> String {
     let mut value = value.clone();
     value.sort_all_objects();
     format!("{value:#}")
@@ -87,7 +87,7 @@ pub(crate) fn child_pointer(parent: &str, key: &str) -> String {
 }
 
 /// Whether `pointer` is `ancestor` or lies under it.
-pub(crate) fn is_within(pointer: &str, ancestor: &str) -> bool {
+pub fn is_within(pointer: &str, ancestor: &str) -> bool {
     pointer.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 

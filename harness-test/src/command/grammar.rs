@@ -350,6 +350,9 @@ pub struct AuditArgs {
     /// Write each finding's scenario into this folder
     #[arg(long, value_name = "DIR")]
     pub save: Option<PathBuf>,
+    /// Also write the report as one page, with the timeline of each path
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     #[expect(missing_docs)]
     pub acting: Acting,

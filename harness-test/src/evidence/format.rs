@@ -3,6 +3,7 @@
 //! Users keep these files, so a type here may gain an optional field and change in no other way.
 //! None of them holds a type from another room.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,12 @@ pub enum Record {
         /// The test's name.
         name: String,
     },
+    /// What an audit was asked to do.
+    Audit(Value),
+    /// The lines that follow are one walk of an audit, in a fresh app.
+    Walk(Walked),
+    /// An audit's report.
+    Report(Value),
     /// The last line of any trace but a journal.
     End(Ended),
 }
@@ -98,6 +105,18 @@ pub enum Origin {
     Live,
 }
 
+impl Origin {
+    /// Every kind.
+    pub const ALL: [Self; 5] = [Self::Journal, Self::Scenario, Self::Test, Self::Audit, Self::Live];
+}
+
+/// Its name in JSON.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// A command as it was given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Issued {
@@ -128,6 +147,21 @@ pub struct Returned {
     pub refused: bool,
     /// The JSON that the command printed.
     pub value: Value,
+}
+
+/// One variant of one of an audit's paths.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Walked {
+    /// Its place among the audit's `targets`, from 0.
+    pub target: usize,
+    /// The tool that it audits.
+    pub tool: String,
+    /// The path, such as `reject`.
+    pub path: String,
+    /// What it set out to do, in words.
+    pub did: String,
+    /// What the checks need besides its events, such as its state reads.
+    pub facts: Value,
 }
 
 /// How a test ended.

@@ -9,10 +9,10 @@ mod secrets;
 mod store;
 mod write;
 
-pub use format::{Ended, Header, Issued, Line, Origin, Record, Returned, UsedFile};
+pub use format::{Ended, Header, Issued, Line, Origin, Record, Returned, UsedFile, Walked};
 pub use journal::Journaled;
 pub use read::{Damage, Harm, StoredTrace};
-pub(crate) use recording::Recording;
+pub use recording::Recording;
 pub use replay::{Replay, Subject};
 pub use store::Store;
 pub(crate) use write::Given;

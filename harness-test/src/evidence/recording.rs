@@ -18,7 +18,7 @@ use crate::trace::Event;
 
 /// The lines between a trace's first and its last. Nothing is hashed or written until it is saved.
 #[derive(Default)]
-pub(crate) struct Recording(Mutex<Vec<(Option<SystemTime>, Noted)>>);
+pub struct Recording(Mutex<Vec<(Option<SystemTime>, Noted)>>);
 
 enum Noted {
     Json(String),
@@ -26,19 +26,20 @@ enum Noted {
 }
 
 impl Recording {
-    /// Events that are over, and whose times nobody took.
-    pub(crate) fn of_events(events: &[Event]) -> Self {
-        let noted = |event| (None, Noted::Json(event_record(&to_text(event))));
-        Self(Mutex::new(events.iter().map(noted).collect()))
+    pub(crate) fn event(&self, json: &str) {
+        self.note(Some(SystemTime::now()), Noted::Json(event_record(json)));
     }
 
-    pub(crate) fn event(&self, json: &str) {
-        self.note(Noted::Json(event_record(json)));
+    /// Events that are over, and whose times nobody took.
+    pub(crate) fn past_events(&self, events: &[Event]) {
+        for event in events {
+            self.note(None, Noted::Json(event_record(&to_text(event))));
+        }
     }
 
     /// Returns the id to give its [`result`](Self::result).
     pub(crate) fn command(&self, given: Given) -> u64 {
-        self.note(Noted::Command(given))
+        self.note(Some(SystemTime::now()), Noted::Command(given))
     }
 
     pub(crate) fn result(&self, of: u64, result: &Result<Value, Error>) {
@@ -46,18 +47,23 @@ impl Recording {
     }
 
     pub(crate) fn add(&self, record: &Record) {
-        self.note(Noted::Json(to_text(record)));
+        self.note(Some(SystemTime::now()), Noted::Json(to_text(record)));
     }
 
-    /// Returns the `seq` that the line will have, after the header.
-    fn note(&self, noted: Noted) -> u64 {
+    /// Returns the `seq` that the line will have.
+    pub(crate) fn add_untimed(&self, record: &Record) -> u64 {
+        self.note(None, Noted::Json(to_text(record)))
+    }
+
+    fn note(&self, at: Option<SystemTime>, noted: Noted) -> u64 {
         let mut all = lock(&self.0);
-        all.push((Some(SystemTime::now()), noted));
+        all.push((at, noted));
+        // The header comes first.
         all.len() as u64 + 1
     }
 
     /// Writes it to the store, in place of any trace of the same kind and name.
-    pub(crate) fn save(
+    pub fn save(
         &self,
         store: &Store,
         of: Origin,
@@ -78,8 +84,9 @@ impl Recording {
     /// Saves it as the trace of a failure in the project at `root`. Returns a note that names it.
     pub(crate) fn keep(&self, root: &Path, of: Origin, name: &str, failure: String) -> String {
         let store = Store::of(root);
+        let label = if of == Origin::Audit { "audit trace" } else { "trace" };
         match self.save(&store, of, name, Some(failure)) {
-            Ok(path) => format!("trace: {}", path.strip_prefix(root).unwrap_or(&path).display()),
+            Ok(path) => format!("{label}: {}", path.strip_prefix(root).unwrap_or(&path).display()),
             Err(error) => format!("no trace was kept in {}: {error}", store.dir().display()),
         }
     }

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::time::Duration;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::format::{Origin, files_beside};
 use super::read::StoredTrace;
@@ -68,7 +70,8 @@ impl Store {
         TraceWriter::start(file, path, Origin::Journal, &format!("generation {generation}"))
     }
 
-    /// Puts a whole trace in the place of the last of its kind and name. Returns its path.
+    /// Puts a whole trace in the place of the last of its kind and name, unless it is of a live run.
+    /// Returns its path.
     pub(super) fn replace(
         &self,
         of: Origin,
@@ -78,7 +81,15 @@ impl Store {
         static PRUNED: Once = Once::new();
         PRUNED.call_once(|| self.prune_traces());
         let folder = self.create_folder(of)?;
-        let path = folder.join(format!("{}.{EXTENSION}", file_name(name)));
+        let mut stem = file_name(name);
+        if of == Origin::Live {
+            // Each is a sample, which the next adds to.
+            static SAMPLES: AtomicUsize = AtomicUsize::new(1);
+            let (now, sample) =
+                (UNIX_EPOCH.elapsed().unwrap_or_default(), SAMPLES.fetch_add(1, Relaxed));
+            stem = format!("{stem}.{}-{}-{sample}", now.as_secs(), std::process::id());
+        }
+        let path = folder.join(format!("{stem}.{EXTENSION}"));
         remove(&path);
         // Two runs of one test may fail at once, and must not write into each other's lines.
         let (file, draft) =
@@ -94,7 +105,7 @@ impl Store {
             matches!(age, Ok(Ok(age)) if age > DAY)
         };
         for of in [Origin::Scenario, Origin::Test, Origin::Audit, Origin::Live] {
-            let surplus = self.traces(of).into_iter().rev().skip(TRACES_KEPT);
+            let surplus = self.traces(&[of]).into_iter().rev().skip(TRACES_KEPT);
             surplus.filter(is_old).for_each(|path| remove(&path));
         }
     }
@@ -107,7 +118,8 @@ impl Store {
     /// The generations that have a journal, oldest first.
     pub fn generations(&self) -> Vec<u64> {
         let number = |path: PathBuf| path.file_stem()?.to_str()?.parse().ok();
-        let mut all: Vec<_> = self.traces(Origin::Journal).into_iter().filter_map(number).collect();
+        let mut all: Vec<_> =
+            self.traces(&[Origin::Journal]).into_iter().filter_map(number).collect();
         all.sort_unstable();
         all
     }
@@ -135,9 +147,9 @@ impl Store {
         warnings
     }
 
-    /// The traces of one kind, oldest first.
-    pub fn traces(&self, of: Origin) -> Vec<PathBuf> {
-        let entries = self.folder(of).read_dir().into_iter().flatten().flatten();
+    /// The traces of these kinds, oldest first.
+    pub fn traces(&self, kinds: &[Origin]) -> Vec<PathBuf> {
+        let entries = kinds.iter().flat_map(|&of| self.folder(of).read_dir()).flatten().flatten();
         let mut found: Vec<_> = entries
             .filter(|entry| entry.path().extension().is_some_and(|found| found == EXTENSION))
             .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))

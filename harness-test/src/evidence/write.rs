@@ -185,7 +185,7 @@ pub(super) fn event_record(json: &str) -> String {
 }
 
 impl Returned {
-    pub(super) fn new(of: u64, result: &Result<Value, Error>) -> Self {
+    pub(crate) fn new(of: u64, result: &Result<Value, Error>) -> Self {
         Self {
             of,
             refused: result.is_err(),

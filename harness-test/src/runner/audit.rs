@@ -8,11 +8,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::agent::{App, Env, Produces};
-use crate::audit::{AuditReport, Auditor};
+use crate::audit::{AuditReport, Auditor, Verdict};
 use crate::base::error::Error;
 use crate::base::json::inline;
 use crate::command::{AuditArgs, Json};
+use crate::evidence::Origin;
 use crate::runtime::isolation::{is_isolated, project_root};
+use crate::runtime::verdict::trace_name;
 use crate::runtime::{AppFn, app_fn};
 use crate::worker::{Launcher, is_worker, serve_if_worker};
 
@@ -121,6 +123,7 @@ impl Audit {
         })
     }
 
+    #[track_caller]
     fn take_paths(&self) -> Result<AuditReport, Error> {
         if is_isolated() {
             return Err(Error::invalid("an audit starts processes of its own")
@@ -140,6 +143,12 @@ impl Audit {
             scenarios: &launcher.root.join("scenarios"),
             progress: &|_, _| (),
         };
-        Ok(auditor.audit(&self.args)?.report())
+        let audit = auditor.audit(&self.args)?;
+        let report = audit.report();
+        if report.verdict != Verdict::Passed {
+            let (name, failure) = (trace_name(Location::caller()), report.to_string());
+            eprintln!("{}", audit.recording().keep(&launcher.root, Origin::Audit, &name, failure));
+        }
+        Ok(report)
     }
 }

@@ -1,19 +1,19 @@
 //! Plays one scenario in a worker, and judges it.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::stage::{Stage, story};
 use crate::audit::{Auditor, SetUp};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::base::json::to_value;
 use crate::command::{AuditArgs, Command, leftover_resume};
-use crate::evidence::{Origin, Record, Recording};
+use crate::evidence::Origin;
 use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step, test_name};
-use crate::trace::{Trouble, Turn};
-use crate::worker::{Executed, Launcher, Log, Session};
+use crate::trace::Trouble;
+use crate::worker::{Executed, Launcher};
 
 /// Plays the scenario at `path`, and checks its snapshot.
 pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
@@ -23,7 +23,7 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
         return Err(Diagnostic::new(format!("{name} has no commands"))
             .help("add one, such as `send AGENT TEXT`"));
     }
-    let recording = Arc::new(Recording::default());
+    let (stage, name) = (Stage::new(launcher, None)?, &test_name(path, folder));
     let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
     // A scenario that leads up to an audit is judged by it, and has a snapshot only if asked for one.
     let is_audit = matches!(scenario.commands().last(), Some((_, Command::Audit(_))));
@@ -33,34 +33,25 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
             && std::env::var_os("INSTA_UPDATE")
                 .is_none_or(|update| update != "always" && update != "force")
     };
-    let checked = play(&scenario, &auditor, &recording).and_then(|rendered| {
+    let checked = play(&scenario, name, &auditor, &stage).and_then(|rendered| {
         if skips_snapshot() { Ok(()) } else { rendered.check(path, &launcher.root) }
     });
-    let name = &test_name(path, folder);
-    checked.map_err(|failure| recording.explain(&launcher.root, Origin::Scenario, name, failure))
+    checked
+        .map_err(|failure| stage.recording.explain(&launcher.root, Origin::Scenario, name, failure))
 }
 
 fn play<'a>(
     scenario: &'a Scenario,
+    name: &str,
     auditor: &Auditor<'_>,
-    recording: &Arc<Recording>,
+    stage: &Stage,
 ) -> Result<Rendered<'a>, Diagnostic> {
-    let launcher = auditor.launcher;
-    let cannot = |error| Diagnostic::new(format!("cannot start the scenario: {error}"));
-    let executor =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-    let heard = recording.clone();
-    let session = Session::new(
-        launcher.clone(),
-        1,
-        Arc::new(Log::temporary().map_err(cannot)?),
-        Arc::new(move |event| heard.event(event)),
-    );
-    executor.block_on(async {
+    let (launcher, session) = (auditor.launcher, &stage.session);
+    stage.executor.block_on(async {
         let mut player = Player {
-            session: &session,
+            name,
+            stage,
             snapshot: Snapshot::new(scenario),
-            recording,
             auditor,
             replies: Vec::new(),
             alarms: Vec::new(),
@@ -75,8 +66,8 @@ fn play<'a>(
 }
 
 struct Player<'a, 'b> {
-    session: &'b Session,
-    recording: &'b Recording,
+    name: &'b str,
+    stage: &'b Stage,
     auditor: &'b Auditor<'b>,
     snapshot: Snapshot<'a>,
     /// The `model` lines of this generation, to point at one that goes unused.
@@ -91,18 +82,13 @@ impl<'a> Player<'a, '_> {
             match &step.statement {
                 Statement::Command(command) => match &**command {
                     Command::Audit(args) => {
-                        self.audit(step, args, &steps[..at], &steps[at + 1..])?
+                        self.audit(step, args, &steps[..at], &steps[at + 1..])?;
                     }
                     command => self.command(step, command, &steps[at + 1..]).await?,
                 },
                 Statement::Expect(expect) => {
-                    let Some((of, result)) = self.snapshot.last() else { continue };
-                    let [dir, _] = self.session.folders().unwrap_or_default();
-                    let dir = dir.to_string_lossy().into_owned();
-                    let checked = expect.check(result, &dir);
-                    let (words, passed) = (expect.words(), checked.is_ok());
-                    self.recording.add(&Record::Expect { words, dir, passed });
-                    checked.map_err(|error| step.blame(&error).notes(story(of, result)))?;
+                    let Some(last) = self.snapshot.last() else { continue };
+                    self.stage.expect(step, expect, last)?;
                 }
                 Statement::Mask(_) | Statement::Include { .. } => {}
             }
@@ -121,19 +107,14 @@ impl<'a> Player<'a, '_> {
     ) -> Result<(), Diagnostic> {
         if matches!(command, Command::Restart { keep_data: false }) {
             self.end_generation(step).await?;
-            // The old app's last events must not be taken for the new one's.
-            self.session.end().await;
-            self.recording.add(&Record::Generation(self.session.generation() + 1));
         }
-        let id = self.recording.command(step.given());
-        let Executed { result, alarms } = self.session.execute(command).await;
-        self.recording.result(id, &result);
+        let Executed { result, alarms } = self.stage.execute(step, command).await;
         self.alarms.extend(alarms);
         if let Command::Model(line) = command {
             self.replies.extend(line.reply().map(|_| step));
             return result.map(drop).map_err(|refusal| step.blame(&refusal));
         }
-        if let Some([dir, home]) = self.session.folders() {
+        if let Some([dir, home]) = self.stage.session.folders() {
             self.snapshot.hide_path(&dir, "{dir}");
             self.snapshot.hide_path(&home, "{home}");
         }
@@ -165,13 +146,25 @@ impl<'a> Player<'a, '_> {
         before: &[Step],
         rest: &[Step],
     ) -> Result<(), Diagnostic> {
+        if args.html.is_some() {
+            let refusal =
+                Error::invalid("only the command line writes a page").detail("given", "--html");
+            return Err(step.blame(
+                &refusal.help("give a failed audit's trace to `cargo harness trace --html`"),
+            ));
+        }
         let set_up: Vec<_> = before.iter().filter_map(SetUp::of).collect();
-        let id = self.recording.command(step.given());
-        let report = self.auditor.audit_after(&set_up, args).map(|audit| audit.report());
-        let result = report.as_ref().map(to_value).map_err(Clone::clone);
-        self.recording.result(id, &result);
-        match report {
-            Ok(report) => report.failure(step.place()).map_or(Ok(()), Err)?,
+        let id = self.stage.recording.command(step.given());
+        let audited = self.auditor.audit_after(&set_up, args).map(|audit| (audit.report(), audit));
+        let result = audited.as_ref().map(|(report, _)| to_value(report)).map_err(Clone::clone);
+        self.stage.recording.result(id, &result);
+        match audited {
+            Ok((report, audit)) => {
+                if let Some(failure) = report.failure(step.place()) {
+                    let root = &self.auditor.launcher.root;
+                    return Err(audit.recording().explain(root, Origin::Audit, self.name, failure));
+                }
+            }
             Err(refusal) => check_expected(step, &refusal, rest)?,
         }
         self.snapshot.add(step, result);
@@ -194,10 +187,10 @@ impl<'a> Player<'a, '_> {
     }
 
     async fn end_generation(&mut self, last: &Step) -> Result<(), Diagnostic> {
-        if self.session.folders().is_none() {
+        if self.stage.session.folders().is_none() {
             return Ok(());
         }
-        let Executed { result, alarms } = self.session.check_script().await;
+        let Executed { result, alarms } = self.stage.session.check_script().await;
         self.alarms.extend(alarms);
         self.sound_alarm(last, Vec::new())?;
         let replies = std::mem::take(&mut self.replies);
@@ -218,7 +211,11 @@ impl<'a> Player<'a, '_> {
 }
 
 /// A refusal fails the scenario unless an `expect` names its code.
-fn check_expected(step: &Step, refusal: &Error, rest: &[Step]) -> Result<(), Diagnostic> {
+pub(super) fn check_expected(
+    step: &Step,
+    refusal: &Error,
+    rest: &[Step],
+) -> Result<(), Diagnostic> {
     let is_named = is_expected(refusal.to_json()["code"].as_str().unwrap_or_default(), rest);
     if is_named { Ok(()) } else { Err(step.blame(refusal)) }
 }
@@ -239,16 +236,5 @@ fn has_waited(command: &Command, result: &Result<Value, Error>) -> bool {
         }
         Ok(_) => false,
         Err(_) => true,
-    }
-}
-
-/// What a step's result says happened, if it is a turn or a refusal.
-fn story(step: &Step, result: &Value) -> Vec<String> {
-    match serde_json::from_value::<Turn>(result.clone()) {
-        Ok(turn) => turn.story(),
-        Err(_) if result["code"].is_string() => {
-            vec![format!("`{}` was refused: {}", step.words[0].text, result["message"])]
-        }
-        Err(_) => Vec::new(),
     }
 }

@@ -77,6 +77,18 @@ pub fn run_scenarios<R: Produces<App, Shape>, Shape>(
     }
 }
 
+/// The scenarios at `paths`, or with none of those, all in `folder`.
+pub(super) fn files_among(paths: &[PathBuf], folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if paths.is_empty() {
+        return files_at(folder);
+    }
+    let mut files =
+        paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    files.sort();
+    files.dedup();
+    Ok(files)
+}
+
 fn files_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let none = |why: &dyn std::fmt::Display| {
         Diagnostic::new(format!("there are no scenarios at {}: {why}", path.display()))
@@ -139,13 +151,6 @@ impl Selection {
         if let Some(path) = exact.and_then(|name| path_of(name, folder)) {
             return Ok(vec![path]);
         }
-        if self.paths.is_empty() {
-            return files_at(folder);
-        }
-        let mut files =
-            self.paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>, _>>()?.concat();
-        files.sort();
-        files.dedup();
-        Ok(files)
+        files_among(&self.paths, folder)
     }
 }

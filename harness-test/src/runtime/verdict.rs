@@ -47,7 +47,8 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let state = shared.lock();
     let Some(made_at) = state.judged_at else { return };
     let keep_trace = |failure| {
-        let recording = Recording::of_events(&state.trace.events);
+        let recording = Recording::default();
+        recording.past_events(&state.trace.events);
         recording.keep(&project_root(), Origin::Test, &trace_name(made_at), failure)
     };
     let alarm = state.trace.alarms.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
@@ -79,7 +80,7 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
 }
 
 /// The test's file and its name, and a number from its second trace on.
-fn trace_name(made_at: &Location<'_>) -> String {
+pub(crate) fn trace_name(made_at: &Location<'_>) -> String {
     let file = Path::new(made_at.file()).file_stem().unwrap_or_default().display();
     // The standard test harness names each test's thread after it.
     let name = format!("{file}::{}", std::thread::current().name().unwrap_or("unnamed"));

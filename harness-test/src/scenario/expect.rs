@@ -32,7 +32,8 @@ pub(crate) struct Expect {
     lacks: Vec<String>,
 }
 
-pub(crate) fn parse_pointer(text: &str) -> Result<String, &'static str> {
+/// Refuses what is no JSON Pointer.
+pub fn parse_pointer(text: &str) -> Result<String, &'static str> {
     match text.is_empty() || text.starts_with('/') {
         true => Ok(text.to_owned()),
         false => Err("a JSON Pointer starts with a slash, as in /toolCalls/0/output"),

@@ -8,7 +8,8 @@ mod read;
 mod snapshot;
 mod words;
 
-pub use expect::recheck;
+pub(crate) use expect::Expect;
+pub use expect::{parse_pointer, recheck};
 pub(crate) use find::{path_of, scenarios_at, test_name};
 pub(crate) use mask::steady;
 pub use read::{Scenario, Step};

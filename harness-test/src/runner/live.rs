@@ -1,0 +1,111 @@
+//! Plays scenarios against a real provider, to learn whether the model still does as scripted.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Trial};
+
+use super::play::check_expected;
+use super::scenarios::files_among;
+use super::stage::Stage;
+use crate::base::diagnostic::Diagnostic;
+use crate::command::Command;
+use crate::evidence::{Origin, Store};
+use crate::scenario::{Scenario, Statement, Step, test_name};
+use crate::worker::{Launcher, Upstream};
+
+/// Plays each scenario at `paths`, or else in `folder`, `repeat` times with `upstream` in place of
+/// its `model` lines. Each run leaves a trace, and none reads or writes a snapshot.
+pub fn test_live(
+    launcher: &Launcher,
+    folder: &str,
+    paths: &[PathBuf],
+    upstream: &Arc<dyn Upstream>,
+    repeat: u32,
+) -> ExitCode {
+    let folder = launcher.root.join(folder);
+    // Every file is read first, so that a mistake in the last costs no request.
+    match read_all(paths, &folder, &launcher.root) {
+        Ok(scenarios) => {
+            let trials = scenarios.iter().flat_map(|(name, scenario)| {
+                let is_judged = can_be_judged(scenario);
+                (1..=if is_judged { repeat } else { 1 }).map(move |number| {
+                    let (name, scenario) = (name.clone(), scenario.clone());
+                    let (launcher, upstream) = (launcher.clone(), upstream.clone());
+                    let title = if is_judged { format!("{name} #{number}") } else { name.clone() };
+                    let run = move || Ok(sample(&scenario, &name, &launcher, upstream)?);
+                    Trial::test(title, run).with_ignored_flag(!is_judged)
+                })
+            });
+            libtest_mimic::run(&Arguments::default(), trials.collect()).exit_code()
+        }
+        Err(failure) => {
+            eprintln!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn read_all(
+    paths: &[PathBuf],
+    folder: &Path,
+    root: &Path,
+) -> Result<Vec<(String, Arc<Scenario>)>, Diagnostic> {
+    let read =
+        |path: &PathBuf| Ok((test_name(path, folder), Arc::new(Scenario::read(path, root)?)));
+    let all: Vec<_> =
+        files_among(paths, folder)?.iter().map(read).collect::<Result<_, Diagnostic>>()?;
+    if all.iter().any(|(_, scenario)| can_be_judged(scenario)) {
+        return Ok(all);
+    }
+    Err(Diagnostic::new("none of these scenarios can be judged against a live model")
+        .help("choose one that has a `send` or an `invoke`, an `expect`, and no `audit`"))
+}
+
+/// An audit and a `call` script the model themselves, and with no `expect` any reply would pass.
+fn can_be_judged(scenario: &Scenario) -> bool {
+    let has = |verb| scenario.commands().any(|(_, command)| command.verb() == verb);
+    let is_expect = |step: &Step| matches!(step.statement, Statement::Expect(_));
+    (has("send") || has("invoke")) && !has("audit") && scenario.steps.iter().any(is_expect)
+}
+
+fn sample(
+    scenario: &Scenario,
+    name: &str,
+    launcher: &Launcher,
+    upstream: Arc<dyn Upstream>,
+) -> Result<(), Diagnostic> {
+    let stage = Stage::new(launcher, Some(upstream))?;
+    let played = stage.executor.block_on(play(&stage, &scenario.steps));
+    stage.executor.block_on(stage.session.end());
+    let (recording, root) = (&stage.recording, &launcher.root);
+    played.map_err(|failure| recording.explain(root, Origin::Live, name, failure))?;
+    // A pass that `outcomes` cannot count would make the model look worse than it is.
+    let saved = recording.save(&Store::of(root), Origin::Live, name, None);
+    saved.map(drop).map_err(|error| Diagnostic::new(format!("cannot keep its trace: {error}")))
+}
+
+async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
+    let mut last = None;
+    for (at, step) in steps.iter().enumerate() {
+        match (&step.statement, &last) {
+            (Statement::Command(command), _) if !matches!(**command, Command::Model(_)) => {
+                let result = match stage.execute(step, command).await.result {
+                    Ok(result) => result,
+                    // As when it answers an ask that the model never led to.
+                    Err(refusal) => {
+                        check_expected(step, &refusal, &steps[at + 1..])?;
+                        refusal.to_json()
+                    }
+                };
+                last = Some((step, result));
+            }
+            (Statement::Expect(expect), Some((of, result))) => {
+                stage.expect(step, expect, (of, result))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
