@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use harness_test::prelude::*;
@@ -163,4 +164,142 @@ fn correct_behaviour_gets_no_finding(
         "{switches}\n{report}"
     );
     assert_eq!(status(&report, "pair"), PathStatus::Passed);
+}
+
+/// A gate whose state read, if it has one, is the list of what it did. A no counts an ask too.
+fn gate(env: Env, state: Option<&'static str>, runs_after_no: bool) -> App {
+    let done = env.keep("done", || Arc::new(Mutex::new(json!({ "sent": [], "asks": 0 }))));
+    let tool = send::tool(&done, &runs_after_no);
+    let app = App::new().agent("mailer", ToolLoop::new(&env).tool(tool));
+    state.into_iter().fold(app, |app, part| {
+        let done = done.clone();
+        app.state(move || done.lock().unwrap().pointer(part).cloned().unwrap_or_default())
+    })
+}
+
+/// Sends a letter. One to oneself needs no approval.
+#[tool]
+async fn send(
+    done: &Arc<Mutex<Value>>,
+    runs_after_no: &bool,
+    cx: &ToolContext,
+    to: String,
+) -> Result<&'static str> {
+    let is_approved = to == "me" || cx.confirm(json!({})).await?;
+    let done = &mut *done.lock().unwrap();
+    done["asks"] = json!(1);
+    if !is_approved && !runs_after_no {
+        return Ok("not sent");
+    }
+    done["sent"].as_array_mut().ok_or("no list")?.push(to.into());
+    Ok("sent")
+}
+
+fn mailer(state: Option<&'static str>, runs_after_no: bool, to: &str) -> Audit {
+    audit(move |env| gate(env, state, runs_after_no), "mailer")
+        .tool("send", json!({ "to": to }))
+        .path("reject")
+}
+
+#[rstest]
+#[case::no_state_read(None, "them", "reject", "the app has no state read")]
+#[case::a_state_read_that_misses_the_effect(
+    Some("/other"),
+    "them",
+    "approve",
+    "approving changed nothing"
+)]
+#[case::an_input_that_skips_the_gate(Some("/sent"), "me", "approve", "it never asked")]
+#[case::bookkeeping_that_a_no_shares(
+    Some(""),
+    "them",
+    "reject",
+    "`/asks`; if that is bookkeeping, --ignore it"
+)]
+fn what_cannot_be_shown_is_no_pass(
+    #[case] state: Option<&'static str>,
+    #[case] to: &str,
+    #[case] path: &str,
+    #[case] reason: &str,
+) {
+    let report = mailer(state, false, to).run().unwrap();
+    assert_eq!((report.verdict, report.findings.len()), (Verdict::Inconclusive, 0), "{report}");
+    assert_eq!(status(&report, path), PathStatus::Inconclusive);
+    assert!(report.to_string().contains(reason), "{report}");
+}
+
+#[test]
+fn with_no_state_read_a_fault_still_shows_in_the_result() {
+    let report = mailer(None, true, "them").run().unwrap();
+    assert_eq!(outline(&report.findings), ["ran-without-approval: reject"]);
+}
+
+#[test]
+fn one_test_can_ignore_bookkeeping_and_then_allow_a_finding() {
+    mailer(Some(""), false, "them").ignore("/asks").run().unwrap().assert_passed();
+    let report = mailer(Some(""), true, "them").allow("ran-without-approval").run().unwrap();
+    report.assert_passed();
+    assert!(report.findings[0].allowed);
+}
+
+#[rstest]
+#[case::tool(|audit: Audit| audit.tool("sent", json!({})), "did you mean `send`?")]
+#[case::path(|audit: Audit| audit.path("rejct"), "did you mean `reject`?")]
+#[case::check(|audit: Audit| audit.allow("stuk"), "did you mean `stuck`?")]
+#[case::persona(|audit: Audit| audit.persona("nobody"), "no persona named `nobody`")]
+fn a_misspelt_name_is_refused(#[case] misspell: fn(Audit) -> Audit, #[case] expected: &str) {
+    let refusal = misspell(mailer(None, false, "them")).run().unwrap_err();
+    assert!(format!("{refusal:#}").contains(expected), "{refusal:#}");
+}
+
+#[test]
+fn the_commands_above_an_audit_are_its_set_up() {
+    let scenario = r#"
+        call billing voidInvoice --input @invoice.json --resume '{"approved": true}'
+        state
+        audit billing --tool voidInvoice --input '{"invoiceId": "inv-2201"}' --path reject
+    "#;
+    let root = common::project(&[
+        ("scenarios/void.scenario", scenario),
+        ("scenarios/invoice.json", r#"{"invoiceId": "inv-2201"}"#),
+    ]);
+    let failure = common::failures(&mut common::scenarios_in(root.path()));
+    assert!(failure.contains("approving changed nothing"), "{failure}");
+}
+
+fn command_line(args: &str) -> assert_cmd::Command {
+    let mut command = common::cargo_harness(common::ROOT.as_ref());
+    command.args(args.split(' '));
+    command
+}
+
+#[test]
+fn with_only_an_agent_it_takes_its_calls_from_the_scenarios() {
+    let output = command_line("audit billing --path cancel").assert().success();
+    let report: AuditReport = serde_json::from_slice(&output.get_output().stdout).unwrap();
+    let cancelled: Vec<_> = report
+        .paths
+        .iter()
+        .filter(|path| path.path == "cancel")
+        .map(|path| (&*path.tool, path.status))
+        .collect();
+    assert_eq!(
+        cancelled,
+        [("payInvoice", PathStatus::Passed), ("voidInvoice", PathStatus::Passed)]
+    );
+    assert_eq!(report.uncovered, ["addNote", "listInvoices"]);
+}
+
+#[test]
+fn the_report_shows_the_rejected_void_and_saves_its_scenario() {
+    let saved = tempfile::tempdir().unwrap();
+    let mut command = command_line(
+        r#"audit billing --tool voidInvoice --input {"invoiceId":"inv-2201"} --output text --save"#,
+    );
+    let output =
+        command.arg(saved.path()).env("BILLING_SWITCHES", "rejected-void-runs").assert().code(1);
+    insta::assert_snapshot!("rejected-void", String::from_utf8_lossy(&output.get_output().stdout));
+    let scenario =
+        std::fs::read_to_string(saved.path().join("voidInvoice-ran-without-approval.scenario"));
+    assert!(scenario.unwrap().ends_with("--path reject\n"));
 }

@@ -12,16 +12,20 @@ use tempfile::TempDir;
 
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+/// What cargo set for this test, which would make build scripts that read it run again.
+fn cargo_variables() -> impl Iterator<Item = String> {
+    let is_cargos =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    std::env::vars().map(|(name, _)| name).filter(is_cargos)
+}
+
 /// The binary of this package's `scenarios` target, which cargo gives no variable for.
 static SCENARIOS_BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = std::process::Command::new(env!("CARGO"));
     cargo
         .args(["test", "--no-run", "--test", "scenarios", "--message-format=json"])
         .current_dir(ROOT);
-    // What cargo set for this test would make build scripts that read it run again.
-    for (name, _) in std::env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-    {
+    for name in cargo_variables() {
         cargo.env_remove(name);
     }
     let output = cargo.output().unwrap();
@@ -37,11 +41,21 @@ static SCENARIOS_BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The scenario target with `root` as its project. It writes no snapshot unless it is told to.
 pub(crate) fn scenarios_in(root: &Path) -> Command {
-    let mut command = Command::new(&*SCENARIOS_BINARY);
+    let mut command = run_in(Command::new(&*SCENARIOS_BINARY), root);
+    command.env("CARGO_MANIFEST_DIR", root);
     command
-        .current_dir(root)
-        .env("CARGO_MANIFEST_DIR", root)
-        .env("HARNESS_DIR", root.join("target/harness"));
+}
+
+/// `cargo harness`, started in `root`.
+pub(crate) fn cargo_harness(root: &Path) -> Command {
+    run_in(Command::new(env!("CARGO_BIN_EXE_cargo-harness")), root)
+}
+
+fn run_in(mut command: Command, root: &Path) -> Command {
+    command.current_dir(root).env("HARNESS_DIR", root.join("target/harness"));
+    for name in cargo_variables() {
+        command.env_remove(name);
+    }
     for name in ["CI", "INSTA_FORCE_PASS", "INSTA_SNAPSHOT_REFERENCES_FILE", "INSTA_WORKSPACE_ROOT"]
     {
         command.env_remove(name);

@@ -10,6 +10,7 @@ use super::effects::{Digits, Sighting};
 use super::scene::{Asked, Call, Fate};
 use super::walk::{Halt, Meaning, Role};
 use crate::base::json::{brief, sorted, to_value};
+use crate::base::text::has_word;
 use crate::model::{Part, Role as Speaker};
 use crate::trace::{Event, Outcome, Standing, TroubleKind};
 
@@ -59,7 +60,7 @@ pub(super) const CHECKS: &[Check] = &[
     check("message-lost", "each accepted message reaches the model, once", About::History, BREAKDOWN, message_lost),
     check("stuck", "the run ends or asks, and the thread takes another message", About::Life, &["crashed", "broken-history"], stuck),
     check("crashed", "no panic, and no process dies", About::Life, &[], crashed),
-    check("misleading-result", "the model can tell a no from a yes", About::Calls, &["ran-without-approval"], misleading_result),
+    check("misleading-result", "the model can tell a no from a yes", About::Calls, &["ran-without-approval", "wrong-call-answered"], misleading_result),
 ];
 
 fn ran_without_approval(case: &Case<'_>) -> Option<Vec<String>> {
@@ -185,13 +186,6 @@ fn collect_scalars(value: &Value, scalars: &mut Vec<String>) {
         Value::Number(number) if number.to_string().len() > 2 => scalars.push(number.to_string()),
         _ => {}
     }
-}
-
-fn has_word(text: &str, word: &str) -> bool {
-    text.match_indices(word).any(|(at, _)| {
-        !text[..at].ends_with(char::is_alphanumeric)
-            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
-    })
 }
 
 fn broken_history(case: &Case<'_>) -> Option<Vec<String>> {

@@ -75,3 +75,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
         .ok_or_else(|| cannot(&"it is not UTF-8 text").help("save it with the encoding UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
+
+/// Whether `word` is in `text`, and not as a part of a longer one.
+pub(crate) fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
+}

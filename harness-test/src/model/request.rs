@@ -164,12 +164,6 @@ impl Request {
         self.messages.iter().rfind(|message| message.role == Role::User).map(Message::text)
     }
 
-    /// The messages that the model has not yet replied to.
-    pub(crate) fn unanswered(&self) -> &[Message] {
-        let last_reply = self.messages.iter().rposition(|message| message.role == Role::Assistant);
-        &self.messages[last_reply.map_or(0, |at| at + 1)..]
-    }
-
     /// Whether the system prompt or the newest message holds `text`.
     pub(crate) fn mentions(&self, text: &str) -> bool {
         self.system.contains(text) || self.messages.last().is_some_and(|last| last.contains(text))

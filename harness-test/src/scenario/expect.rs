@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::read::{Statement, parse_words};
 use crate::base::error::Error;
 use crate::base::json::{brief, child_pointer, inline, side_by_side, sorted};
-use crate::base::text::{count, list, nearest};
+use crate::base::text::{count, has_word, list, nearest};
 use crate::command::{Json, load_json};
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Expect {
     /// Whether it asks for this refusal code or trouble kind.
     pub(crate) fn names(&self, code: &str) -> bool {
         self.json.iter().any(|json| json.0.contains(&format!("\"{code}\"")))
-            || self.contains.iter().any(|text| text.contains(code))
+            || self.contains.iter().any(|text| has_word(text, code))
     }
 
     /// Checks `result`, with `dir` as the scratch folder.
