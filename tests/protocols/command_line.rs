@@ -8,21 +8,21 @@ use predicates::str::contains;
 
 use super::config::project;
 
-/// Runs the scenarios in `root`, with the fixtures' programs on `PATH`.
-pub(super) fn cargo_harness_test(root: &Path) -> Result<Command> {
+/// A verb in `root`, with the fixtures' programs on `PATH`.
+pub(super) fn cargo_harness(verb: &str, root: &Path) -> Result<Command> {
     let mut programs = protocol_fixtures::program("acp-agent");
     programs.pop();
     let path = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths([programs].into_iter().chain(std::env::split_paths(&path)))?;
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-harness"));
-    command.arg("test").current_dir(root).env("PATH", path);
+    command.arg(verb).current_dir(root).env("PATH", path);
     Ok(command)
 }
 
 #[test]
 fn each_protocol_passes_its_scenario() -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/protocols/newsroom");
-    cargo_harness_test(&root)?.assert().success().stdout(contains("3 passed"));
+    cargo_harness("test", &root)?.assert().success().stdout(contains("3 passed"));
     Ok(())
 }
 
@@ -36,7 +36,7 @@ fn no_snapshot_can_accept_an_agent_that_cannot_start(
     let root = project(&format!("[agents.desk]\nprotocol = 'acp'\n{key}"))?;
     std::fs::create_dir(root.path().join("scenarios"))?;
     std::fs::write(root.path().join("scenarios/hello.scenario"), "send desk Hello")?;
-    let mut test = cargo_harness_test(root.path())?;
+    let mut test = cargo_harness("test", root.path())?;
     test.env("INSTA_UPDATE", "always").assert().failure().stdout(contains(told));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Agents in other processes: ACP, MCP and AG-UI, from Rust and from `harness.toml`.
 
+mod audits;
 mod children;
 mod command_line;
 mod config;

@@ -79,6 +79,10 @@ fn ran_twice(case: &Case<'_>) -> Option<Vec<String>> {
 fn wrong_call_answered(case: &Case<'_>) -> Option<Vec<String>> {
     case.ran_too_often(Cause::OthersAnswer).or_else(|| {
         let (scene, answered) = (case.scene, case.approved().next()?);
+        // A process that dies takes every thread's run with it.
+        if crashed(case).is_some() {
+            return None;
+        }
         let is_settled_by_it = |call: &&Call| {
             let ended = |event: &Event| matches!(event, Event::RunEnded { run, .. } if *run == scene.trace[call.key].run);
             call.thread != answered.thread && call.fate == Fate::Unanswered && scene.walk.events[answered.decided_at..].iter().any(ended)

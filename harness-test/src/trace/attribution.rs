@@ -8,6 +8,9 @@ use super::requests::Progress;
 use crate::base::json::parse_or_text;
 use crate::model::{Part, Request};
 
+/// So many bytes of a call's input are not in an ask by chance.
+const TELLING_QUOTE: usize = 12;
+
 /// Why a call is being looked for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose<'a> {
@@ -111,9 +114,10 @@ impl Trace {
         if let (Some(input), [_, _, ..]) = (&named.input, &fitting[..]) {
             narrow(&mut fitting, |call| parse_or_text(&self[call].arguments) == *input);
         }
-        let guessed = fitting.len() > 1;
+        let mut guessed = fitting.len() > 1;
         if let Some(said) = named.input.as_ref().filter(|_| guessed) {
             let quoted = |call: CallKey| quoted_length(&parse_or_text(&self[call].arguments), said);
+            guessed = fitting.iter().filter(|&&call| quoted(call) >= TELLING_QUOTE).count() != 1;
             let most = fitting.iter().map(|&call| quoted(call)).max();
             narrow(&mut fitting, |call| Some(quoted(call)) == most);
         }
