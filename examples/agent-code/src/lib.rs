@@ -1,0 +1,1 @@
+//! The example is all in `tests/scenarios.rs` and `scenarios/`.
