@@ -1,4 +1,63 @@
 //! Regression tests and a mock model for LLM agents.
+//!
+//! Agents break on the paths that nobody clicks: a rejected approval that runs anyway, or a cancel
+//! that leaves a history which the provider refuses. This crate plays the model and the person, and
+//! runs all that is between them for real.
+//!
+//! ```
+//! use std::sync::{Arc, Mutex};
+//!
+//! use harness_test::prelude::*;
+//!
+//! /// Voids the invoice, once a person agrees.
+//! #[tool]
+//! async fn void(status: &Arc<Mutex<&'static str>>, cx: &ToolContext) -> Result<bool> {
+//!     let agreed = cx.confirm(json!({ "invoice": "inv-2201" })).await?;
+//!     if agreed {
+//!         *status.lock().unwrap() = "void";
+//!     }
+//!     Ok(agreed)
+//! }
+//!
+//! fn app(env: Env) -> App {
+//!     let status = Arc::new(Mutex::new("open"));
+//!     let agent = ToolLoop::new(&env).tool(void::tool(&status));
+//!     App::new().agent("billing", agent).state(move || json!(*status.lock().unwrap()))
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+//! let model = model! {
+//!     call("void", {});
+//!     text("The invoice was not voided.");
+//! };
+//! let runtime = create_test_runtime(app, model).await?;
+//! let run = runtime.client("default")?.new_thread("billing")?.send("Void it").await?;
+//! run.wait_for_pending("void").await?.reject().await?;
+//!
+//! run.wait_until_idle().await?.troubles().assert_none();
+//! assert_eq!(runtime.state().await?, "open");
+//! # Ok(()) }
+//! ```
+//!
+//! # Wire the app in
+//!
+//! Write one function from an [`Env`] to an [`App`]. Point your provider client at
+//! [`Env::model_url`], and implement [`Agent`] on what you have. Where your app would show a person
+//! a dialog, it either awaits [`Approver::ask`], or returns [`Ending::Blocked`] and is
+//! [resumed](Agent::resume). With tools and no loop, use [`macro@tool`] and a [`ToolLoop`]. The
+//! feature `protocols` adds agents in other processes: ACP, MCP and AG-UI.
+//!
+//! # Script the model
+//!
+//! [`model!`] builds a [`Model`] from [`Reply`]s. It answers on the wires of OpenAI, Anthropic and
+//! Gemini, and rejects the requests that they would.
+//!
+//! # Test it
+//!
+//! - In Rust, [`create_test_runtime`] gives a [`Client`], which opens a [`Thread`], on which a
+//!   message starts a [`Run`]. That may wait on a [`Pending`] ask, and it ends in a [`Turn`].
+//! - [`scenarios!`] makes a test, with a snapshot, of each file of commands under `scenarios/`.
+//! - [`audit()`] drives every path through a gate, and finds faults with no assertion written.
 
 mod agent;
 mod agents;

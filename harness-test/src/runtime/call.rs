@@ -16,7 +16,7 @@ use crate::base::BoxFuture;
 use crate::base::error::{Code, Error};
 use crate::base::json::brief;
 use crate::model::{Completion, Part, Request};
-use crate::trace::Turn;
+use crate::trace::{Outcome, Turn};
 
 /// A call that is about to be made. Await it for its [`Turn`].
 #[must_use]
@@ -102,7 +102,7 @@ impl Call {
                     .pending(run.key)
                     .first()
                     .map(|&action| Pending::new(run.clone(), action, &state.trace));
-                (state.trace.outcome(run.key) != crate::Outcome::Running).then_some(first)
+                (state.trace.outcome(run.key) != Outcome::Running).then_some(first)
             });
             let Some(pending) = asked.await? else { break };
             pending.submit(value.clone()).await?;

@@ -4,9 +4,9 @@ use super::pending::{Pending, PendingFilter};
 use super::shared::Locked;
 use super::thread::Thread;
 use crate::base::error::{Code, Error};
-use crate::base::json::Change;
+use crate::base::json::{Change, to_value};
 use crate::base::text::nearest;
-use crate::trace::{End, Event, Outcome, RunKey, Trace, Turn};
+use crate::trace::{End, Event, Outcome, RunKey, ThreadStatus, Trace, Turn};
 
 pub(super) const UNREACHED_HELP: &str =
     "build the agent's client on `env.model_url()` (with `/v1` for OpenAI) or on `env.model()`";
@@ -140,7 +140,7 @@ impl Run {
                 state.trace[run].id
             ))
             .detail("reason", "already_ended")
-            .detail("outcome", crate::base::json::to_value(&ended))
+            .detail("outcome", to_value(&ended))
             .notes(state.trace.turn(run, false).story())),
         }
     }
@@ -218,7 +218,7 @@ impl Run {
     /// A run that is queued behind a blocked one cannot start while we wait.
     fn stuck_in_queue(&self, state: &Locked<'_>) -> Option<Error> {
         let is_stuck = state.trace.outcome(self.key) == Outcome::Queued
-            && state.trace.status(self.thread.key) == crate::ThreadStatus::Blocked;
+            && state.trace.status(self.thread.key) == ThreadStatus::Blocked;
         is_stuck
             .then(|| self.thread.busy(state).recover_by(&["resolve_pending_action", "stop_run"]))
     }
@@ -243,7 +243,7 @@ impl Run {
             Error::new(Code::TurnTimeout, format!("{} is still going after {limit:?}", run.id))
                 .detail("threadId", &*turn.thread_id)
                 .detail("runId", &*run.id)
-                .detail("outcome", crate::base::json::to_value(&turn.outcome))
+                .detail("outcome", to_value(&turn.outcome))
                 .notes(turn.story())
                 .notes(testimony);
         if run.stop_reason.is_some() {

@@ -13,7 +13,9 @@ use super::endings::Return;
 use super::panics::catch;
 use super::shared::{LiveRun, Locked};
 use crate::agent::erased::AnyAgent;
-use crate::agent::{Answer, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage};
+use crate::agent::{
+    Answer, Attachment, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage,
+};
 use crate::base::background;
 use crate::base::error::{Code, Error, Result};
 use crate::trace::{ActionKey, End, Event, FileInfo, Identity, Parent, RunKey, Sent, ThreadKey};
@@ -49,7 +51,7 @@ impl Remains {
 }
 
 pub(super) fn sent(message: &UserMessage) -> Arc<Sent> {
-    let info = |file: &crate::Attachment| FileInfo {
+    let info = |file: &Attachment| FileInfo {
         file_id: file.id.clone(),
         filename: file.filename.clone(),
         media_type: file.media_type.clone(),

@@ -15,8 +15,9 @@ use crate::agent::{Attachment, ThreadContext, UserMessage};
 use crate::base::error::{Code, Error, Result};
 use crate::base::json::inline;
 use crate::base::text::list;
+use crate::model::Message;
 use crate::trace::{
-    Event, Outcome, RunKey, ThreadKey, ThreadStatus, ThreadSummary, Transcript, Turn,
+    Event, FileInfo, Outcome, RunKey, ThreadKey, ThreadStatus, ThreadSummary, Transcript, Turn,
 };
 
 /// A conversation, as one [`Client`] sees it.
@@ -162,7 +163,7 @@ impl Thread {
     }
 
     /// The conversation as the model was last sent it.
-    pub(crate) fn raw_messages(&self) -> Vec<Arc<crate::Message>> {
+    pub(crate) fn raw_messages(&self) -> Vec<Arc<Message>> {
         self.lock().trace[self.key].history.clone()
     }
 
@@ -291,9 +292,8 @@ impl Thread {
                 list(known)
             )));
         };
-        let file = |info: &crate::FileInfo| {
-            state.uploads.get(&self.upload_key(&state, &info.file_id)).cloned()
-        };
+        let file =
+            |info: &FileInfo| state.uploads.get(&self.upload_key(&state, &info.file_id)).cloned();
         let attachments = sent.attachments.iter().filter_map(file).collect();
         Ok(UserMessage {
             id: sent.id.clone(),

@@ -11,6 +11,7 @@ use super::super::target::Subject::{self, First, Second};
 use super::super::target::Target;
 use super::super::walk::{Given, Step, Walk};
 use super::*;
+use crate::base::error::Error;
 use crate::model::{Completion, Message, Request, ToolSpec};
 use crate::trace::{
     ActionKey, Answer, CallKey, End, Identity, Posed, Profile, Question, Raised, RequestKey,
@@ -195,7 +196,7 @@ impl Story {
             RefusesProbe => self
                 .walk
                 .steps
-                .push(Step { line: String::new(), result: Err(crate::Error::invalid("busy")) }),
+                .push(Step { line: String::new(), result: Err(Error::invalid("busy")) }),
         }
     }
 }
