@@ -337,10 +337,16 @@ fn again(gate: &Gate) -> Plan {
             Ok(())
         })
     };
-    Ok(vec![
-        variant("approved a call, and was ready to reject the model's next", [Say::Yes, NO]),
-        variant("rejected a call, and was ready to approve the model's next", [NO, Say::Yes]),
-    ])
+    // A yes to the very same call would excuse its having run after the no.
+    let after_no = if next == First { NO } else { Say::Yes };
+    let did = |says: &[Say; 2]| {
+        format!(
+            "said {} to a call, and had {} ready for the model's next",
+            word(&says[0]),
+            word(&says[1])
+        )
+    };
+    Ok([[Say::Yes, NO], [NO, after_no]].map(|says| variant(&did(&says), says)).into())
 }
 
 fn word(say: &Say) -> &'static str {
