@@ -1,6 +1,9 @@
 //! The file system, with errors that name the file.
 
 use std::fmt::Display;
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use harness_test::Error;
@@ -13,4 +16,39 @@ pub(crate) fn cannot<E: Display>(verb: &str, path: &Path) -> impl FnOnce(E) -> E
 
 pub(crate) fn working_folder() -> Result<PathBuf, Error> {
     std::env::current_dir().map_err(cannot("find", "the working folder".as_ref()))
+}
+
+/// Writes a file whole or not at all, and makes its folder if need be.
+pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
+    let write = || {
+        // A link stays a link, and a file keeps its mode.
+        let path = path.canonicalize().unwrap_or(path.to_owned());
+        let folder = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(folder)?;
+        let mode = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        file.write_all(content.as_ref())?;
+        file.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(cannot("write", path))
+}
+
+/// Refuses if a file is at any of the `paths`.
+pub(crate) fn keep_existing<P: AsRef<Path>>(
+    paths: impl IntoIterator<Item = P>,
+) -> Result<(), Error> {
+    match paths.into_iter().find(|path| path.as_ref().symlink_metadata().is_ok()) {
+        Some(path) => Err(Error::invalid(format!("{} exists already", shown(path.as_ref())))
+            .help("choose another name, or pass `--force` to overwrite it")),
+        None => Ok(()),
+    }
+}
+
+/// A path as the user would type it here.
+pub(crate) fn shown(path: &Path) -> String {
+    path.strip_prefix(working_folder().unwrap_or_default()).unwrap_or(path).display().to_string()
+}
+
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
+    std::fs::read_to_string(path).map_err(cannot("read", path))
 }

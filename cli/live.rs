@@ -66,6 +66,7 @@ impl Provider {
 
     /// What [`Session::live`](harness_test::__cli::Session::live) takes.
     pub(crate) fn connect(self) -> Arc<dyn Upstream> {
+        #[allow(deprecated, reason = "the provider that replaces it is a far larger build")]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
         let config = ureq::Agent::config_builder()
             .tls_config(

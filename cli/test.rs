@@ -32,7 +32,11 @@ impl Test {
             Some(provider) => {
                 test_live(&launcher, folder, &self.paths, &provider.connect(), self.repeat)
             }
-            None => test_scenarios(&launcher, folder, args),
+            // A test harness fails with 101, and a command of ours with 1.
+            None if test_scenarios(&launcher, folder, args) == ExitCode::SUCCESS => {
+                ExitCode::SUCCESS
+            }
+            None => ExitCode::FAILURE,
         })
     }
 }

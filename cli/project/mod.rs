@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use harness_test::__cli::{Launcher, Store};
 use harness_test::Error;
 
-use self::target::Target;
+pub(crate) use self::target::{Target, manifest_in, members, strings};
 use crate::files::working_folder;
 
 pub(crate) const CONFIG: &str = "harness.toml";
@@ -51,7 +51,7 @@ impl Project {
         }
     }
 
-    fn target(&self) -> Option<&Target> {
+    pub(crate) fn target(&self) -> Option<&Target> {
         self.target.as_ref().ok()?.as_ref()
     }
 

@@ -18,7 +18,9 @@ pub(crate) struct Target {
     /// What selects it among cargo's targets.
     pub(super) selection: Vec<String>,
     /// The `#[test]` that calls `run_scenarios`. A target with `scenarios!` is a worker by itself.
-    pub(super) test: Option<String>,
+    pub(crate) test: Option<String>,
+    /// The path of the `app` function, where the call gives one.
+    pub(crate) app: Option<String>,
     pub(super) folder: String,
 }
 
@@ -46,7 +48,7 @@ fn matching(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use
     glob::glob(&pattern).into_iter().flatten().flatten()
 }
 
-fn strings(array: Option<&Item>) -> impl Iterator<Item = &str> {
+pub(crate) fn strings(array: Option<&Item>) -> impl Iterator<Item = &str> {
     array.and_then(Item::as_array).into_iter().flatten().filter_map(|value| value.as_str())
 }
 
@@ -101,12 +103,12 @@ impl Target {
             let source = paths.iter().map(|path| folder.join(path)).find(|path| path.is_file())?;
             let code = code_in(&source);
             let is_usual = name == USUAL_FOLDER;
-            let arguments = code.split_once("scenarios!").map(|(_, rest)| rest);
-            let folder = folder_among(arguments.or(is_usual.then_some(""))?).to_owned();
+            let arguments = code.split_once("scenarios!(").map(|(_, rest)| rest);
+            let (app, folder) = app_and_folder(arguments.or(is_usual.then_some(""))?);
             let features = strings(test.get("required-features"));
             let features = features.map(|feature| format!("--features={feature}"));
             let selection = features.chain([format!("--test={name}")]).collect();
-            Some((is_usual, Self { source, selection, test: None, folder }))
+            Some((is_usual, Self { source, selection, test: None, app, folder }))
         });
         targets.min_by_key(|(is_usual, _)| !is_usual).map(|(_, target)| target)
     }
@@ -116,7 +118,8 @@ impl Target {
         let places = ["src/scenarios.rs", "src/main.rs", "src/**/*.rs", "tests/*.rs"];
         places.iter().flat_map(|pattern| matching(folder, pattern)).find_map(|source| {
             let code = code_in(&source);
-            let (_, function) = code.split_once("run_scenarios(")?.0.rsplit_once("fn ")?;
+            let (before, arguments) = code.split_once("run_scenarios(")?;
+            let ((_, function), (app, _)) = (before.rsplit_once("fn ")?, app_and_folder(arguments));
             let test = function.split('(').next()?.trim().to_owned();
             let selection = if source.starts_with(folder.join("tests")) {
                 vec![format!("--test={}", source.file_stem()?.display())]
@@ -124,7 +127,7 @@ impl Target {
                 let library = folder.join("src/lib.rs").is_file().then(|| "--lib".to_owned());
                 library.into_iter().chain(["--bins".to_owned()]).collect()
             };
-            Some(Self { source, selection, test: Some(test), folder: USUAL_FOLDER.into() })
+            Some(Self { source, selection, test: Some(test), app, folder: USUAL_FOLDER.into() })
         })
     }
 }
@@ -135,11 +138,36 @@ fn code_in(path: &Path) -> String {
     text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect()
 }
 
-/// The string that ends a call such as `(app, "other");`.
-fn folder_among(arguments: &str) -> &str {
-    let call = arguments.split(';').next().unwrap_or_default().trim_end();
+/// The app, if it is given by name, and the folder, in what follows the bracket of a call such as
+/// `scenarios!(app, "other");`.
+fn app_and_folder(arguments: &str) -> (Option<String>, String) {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let (app, rest) = arguments.trim_start().split_once([',', ')']).unwrap_or_default();
+    let app =
+        Some(app.trim().to_owned()).filter(|app| !app.is_empty() && app.chars().all(is_in_path));
+    let call =
+        if app.is_some() { rest.split(';').next() } else { rest.rsplit_once(';').map(|it| it.0) };
+    let call = call.unwrap_or(rest).trim_end();
     let last = call.strip_suffix(')').unwrap_or_default().trim_end().trim_end_matches(',');
     let string = last.strip_suffix('"').and_then(|rest| rest.rsplit_once('"'));
-    let is_argument = |(before, _): &(&str, &str)| before.trim_end().ends_with(',');
-    string.filter(is_argument).map_or(USUAL_FOLDER, |(_, folder)| folder)
+    let is_argument =
+        |(before, _): &(&str, &str)| before.trim().chars().next_back().is_none_or(|c| c == ',');
+    (app, string.filter(is_argument).map_or(USUAL_FOLDER, |(_, folder)| folder).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("my::app);\nconst A: &str = \"b\";", Some("my::app"), "scenarios")]
+    #[case("\n    app,\n    \"cases/all\",\n);\n", Some("app"), "cases/all")]
+    #[case("|env| { let a = 1; build(env, a) }, \"cases\");\n", None, "cases")]
+    fn the_macros_arguments_are_read(
+        #[case] text: &str,
+        #[case] app: Option<&str>,
+        #[case] folder: &str,
+    ) {
+        assert_eq!(super::app_and_folder(text), (app.map(str::to_owned), folder.to_owned()));
+    }
 }

@@ -120,6 +120,7 @@ pub mod __tool {
 #[doc(hidden)]
 pub mod __runner {
     pub use crate::runner::{TestResult, isolated_test, scenarios_main, test};
+    pub use crate::worker::{BuildingApp, as_in_a_worker};
 }
 
 /// What `cargo-harness` is built on. It changes with any release.
@@ -128,17 +129,21 @@ pub mod __cli {
     pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
     pub use crate::base::json::{brief, inline, is_within, parse_or_text, pretty};
+    pub use crate::base::lock;
     pub use crate::base::text::{count, printable, sha256, shorten};
     pub use crate::command::{
-        Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, readable,
+        Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, SendArgs, readable,
     };
     pub use crate::evidence::{
         Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
         Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
     };
     pub use crate::model::{Completion, Fault, Usage};
-    pub use crate::runner::{Standalone, test_live, test_scenarios};
-    pub use crate::scenario::{Scenario, Step, join, parse_pointer, recheck};
+    pub use crate::runner::{Standalone, accept_scenario, test_live, test_scenarios};
+    pub use crate::scenario::{
+        Scenario, Step, command_of, has_changing_text, join, parse_pointer, recheck, refusal_of,
+        split,
+    };
     pub use crate::worker::{
         Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
         Upstream, serve_if_worker,

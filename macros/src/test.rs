@@ -51,6 +51,13 @@ pub(crate) fn scenarios(input: TokenStream) -> syn::Result<TokenStream> {
     };
     let (app, folder) = arguments.parse2(input)?;
     Ok(quote! {
+        // A Rust test may take this file as a module, to reach the same app.
+        #[allow(dead_code)]
+        pub(crate) fn scenario_app(env: ::harness_test::Env) -> ::harness_test::__runner::BuildingApp {
+            ::harness_test::__runner::as_in_a_worker(#app, env)
+        }
+
+        #[allow(dead_code)]
         fn main() -> ::std::process::ExitCode {
             ::harness_test::__runner::scenarios_main(#app, ::core::env!("CARGO_MANIFEST_DIR"), #folder)
         }
@@ -58,7 +65,8 @@ pub(crate) fn scenarios(input: TokenStream) -> syn::Result<TokenStream> {
         // Only the standard harness runs this, and it would otherwise pass with no tests.
         #[::core::prelude::v1::test]
         fn scenarios_need_their_own_harness() {
-            ::core::panic!(
+            ::core::assert!(
+                ::core::module_path!() != ::core::env!("CARGO_CRATE_NAME"),
                 "no scenario ran: add this to Cargo.toml\n\n[[test]]\nname = \"{}\"\nharness = false\n",
                 ::core::env!("CARGO_CRATE_NAME"),
             );

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::driver::Worker;
-use super::target::{SetUp, Target, words_of};
+use super::target::{SetUp, Target};
 use super::{Auditor, side_by_side};
 use crate::base::error::Error;
 use crate::base::json::{inline, parse_or_text};
@@ -90,7 +90,7 @@ fn offered(
     set_up: &[SetUp],
     args: &AuditArgs,
 ) -> Result<BTreeSet<String>, Error> {
-    let (mut worker, acting) = (Worker::start(launcher)?, words_of(&args.acting));
+    let (mut worker, acting) = (Worker::start(launcher)?, args.acting.words());
     worker.set_up(set_up);
     let before = worker.trace.requests.len();
     worker.run(&["model", "--text", "Done.", "--repeat"])?;
@@ -164,7 +164,7 @@ fn calls_so_far(worker: &Worker, agent: &str, set_ups: &[usize], done: &[SetUp])
         Seen {
             tool: record.tool.clone(),
             input: record.arguments.replace(&worker.dir(), "{dir}"),
-            acting: words_of(&acting),
+            acting: acting.words(),
             client_data: run
                 .message
                 .as_ref()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::command::{Acting, AuditArgs, Command};
+use crate::command::{AuditArgs, Command};
 use crate::scenario::{Step, join};
 
 /// A command that is replayed before each path.
@@ -77,7 +77,7 @@ impl Target {
             inputs,
             sibling: args.sibling.first().cloned().zip(args.sibling.get(1).cloned()),
             client_data: args.client_data.as_ref().map(|json| json.0.clone()),
-            acting: words_of(&args.acting),
+            acting: args.acting.words(),
             set_up: set_up.to_vec(),
             paths: args.path.clone(),
             ignore: args.ignore.clone(),
@@ -108,21 +108,4 @@ impl Target {
         words.extend(self.allow.iter().flat_map(|check| ["--allow", check]));
         join(words.into_iter().chain(["--path", path]))
     }
-}
-
-pub(super) fn words_of(acting: &Acting) -> Vec<String> {
-    let flags = [
-        ("--as", acting.persona.clone()),
-        ("--user", acting.user.clone()),
-        ("--scope", acting.scope.as_ref().map(|scope| scope.0.clone())),
-        (
-            "--timeout",
-            acting.timeout.map(|timeout| humantime::format_duration(timeout).to_string()),
-        ),
-    ];
-    flags
-        .into_iter()
-        .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-        .flatten()
-        .collect()
 }

@@ -87,11 +87,13 @@ pub struct OnThread {
     pub acting: Acting,
 }
 
+/// A message, and how to send it.
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
 pub struct SendArgs {
     /// The agent's name
     pub agent: String,
     /// The message
+    #[arg(allow_hyphen_values = true)]
     pub text: String,
     /// What a front end would attach to the request
     #[arg(long, value_name = "JSON")]
@@ -118,6 +120,7 @@ pub struct SendArgs {
     #[arg(long)]
     pub no_wait: bool,
     #[command(flatten)]
+    #[expect(missing_docs)]
     pub acting: Acting,
 }
 

@@ -26,7 +26,7 @@ impl FromStr for Json {
 
 impl Json {
     /// Its value, once it has been [loaded](Command::load).
-    pub(crate) fn value(&self) -> Value {
+    pub fn value(&self) -> Value {
         serde_json::from_str(&self.0).unwrap_or_default()
     }
 }
@@ -95,6 +95,26 @@ impl Attach {
     }
 }
 
+impl Acting {
+    /// Its options, as they would be typed.
+    pub fn words(&self) -> Vec<String> {
+        let flags = [
+            ("--as", self.persona.clone()),
+            ("--user", self.user.clone()),
+            ("--scope", self.scope.as_ref().map(|scope| scope.0.clone())),
+            (
+                "--timeout",
+                self.timeout.map(|timeout| humantime::format_duration(timeout).to_string()),
+            ),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten()
+            .collect()
+    }
+}
+
 impl Command {
     /// Reads its `@FILE`s and checks its arguments, with paths relative to `base`. A refusal names
     /// the word at fault in `details.given`.
@@ -108,7 +128,7 @@ impl Command {
     }
 
     /// The files that [`load`](Self::load) would read, as they were given.
-    pub(crate) fn files(mut self) -> Vec<PathBuf> {
+    pub fn files(mut self) -> Vec<PathBuf> {
         let named = self.json_arguments().into_iter().filter_map(|json| json.strip_prefix('@'));
         let mut files: Vec<_> = named.map(PathBuf::from).collect();
         if let Self::Send(send) = self {

@@ -8,7 +8,7 @@ mod model_line;
 mod readable;
 
 pub(crate) use execute::{execute, leftover_resume};
-pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource};
+pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource, SendArgs};
 pub use inputs::Json;
 pub(crate) use inputs::load_json;
 pub use model_line::ModelLine;

@@ -10,6 +10,7 @@ mod test;
 
 pub use audit::{Audit, audit};
 pub use live::test_live;
+pub use play::accept_scenario;
 pub use scenarios::{run_scenarios, scenarios_main, test_scenarios};
 pub use standalone::Standalone;
 pub use test::{TestResult, isolated_test, test};

@@ -40,6 +40,16 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
         .map_err(|failure| stage.recording.explain(&launcher.root, Origin::Scenario, name, failure))
 }
 
+/// Plays the scenario at `path`, and makes its results the snapshot.
+pub fn accept_scenario(path: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
+    let (scenario, folder) = (Scenario::read(path, &launcher.root)?, path.parent().unwrap_or(path));
+    let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
+    let rendered =
+        play(&scenario, &test_name(path, folder), &auditor, &Stage::new(launcher, None)?)?;
+    (rendered.accept(path, &launcher.root))
+        .map_err(|error| Diagnostic::new(format!("cannot write the snapshot: {error}")))
+}
+
 fn play<'a>(
     scenario: &'a Scenario,
     name: &str,

@@ -42,8 +42,8 @@ fn may_change(text: &str) -> bool {
             || text.as_bytes().windows(3).any(is_time_or_port))
 }
 
-/// Whether the starting state is needed to mask `value`.
-pub(super) fn has_changing_text(value: &Value) -> bool {
+/// Whether `value` may hold a UUID, a timestamp or a port, which the next run would change.
+pub fn has_changing_text(value: &Value) -> bool {
     match value {
         Value::String(text) => may_change(text),
         Value::Array(items) => items.iter().any(has_changing_text),

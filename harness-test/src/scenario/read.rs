@@ -182,6 +182,30 @@ pub(crate) fn parse_words<'a>(
     Line::from_arg_matches_mut(&mut matches).map(|line| line.statement)
 }
 
+/// The verb that `words` give, with its files not yet loaded.
+pub fn command_of(words: &[String]) -> Result<Command, Error> {
+    match parse_words(words.iter().map(String::as_str)) {
+        Ok(Statement::Command(command)) => Ok(*command),
+        Ok(_) => Err(Error::invalid(format!("only a scenario has `{}`", words[0]))),
+        Err(error) => Err(refusal_of(&error)),
+    }
+}
+
+/// clap's complaint, with its tips and the usage as notes.
+pub fn refusal_of(error: &clap::Error) -> Error {
+    let text = error.render().to_string();
+    let mut paragraphs = text.trim_start_matches("error: ").split("\n\n").map(str::trim);
+    let title = paragraphs.next().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
+    Error::invalid(title.join(" ")).notes(paragraphs.map(str::to_owned))
+}
+
+/// The words of one line, as a scenario would read them.
+pub fn split(line: &str) -> Result<Vec<String>, Error> {
+    let commands =
+        words::split(line).map_err(|error| Error::invalid(error.message).help(error.help))?;
+    Ok(commands.into_iter().flatten().map(|word| word.text).collect())
+}
+
 /// clap's complaint, with a caret under the word at fault.
 fn explain(error: &clap::Error, words: &[Word], source: &Source) -> Diagnostic {
     let context = |kind| error.get(kind).map(ToString::to_string).filter(|text| !text.is_empty());

@@ -114,6 +114,15 @@ impl Rendered<'_> {
         self.0.iter().map(|(_, block)| block.as_str()).collect::<Vec<_>>().join("\n\n")
     }
 
+    /// Makes this the snapshot beside the scenario at `path`, as insta would write it.
+    pub(crate) fn accept(&self, path: &Path, root: &Path) -> std::io::Result<()> {
+        let source = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        let is_plain = source.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let source = if is_plain { source.into() } else { Value::from(source).to_string() };
+        let file = format!("---\nsource: {source}\n---\n{}\n", self.text());
+        std::fs::write(path.with_extension("snap"), file)
+    }
+
     /// Compares with the snapshot beside the scenario at `path`, and updates it as insta is told to.
     pub(crate) fn check(&self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
         let (text, stored_at) = (self.text(), path.with_extension("snap"));

@@ -67,6 +67,17 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
     std::process::exit(0);
 }
 
+/// Builds `app` as a worker would, for a Rust test of the same app as the scenarios.
+pub fn as_in_a_worker<R: Produces<App, Shape>, Shape>(
+    app: impl Fn(Env) -> R + Send + Sync + 'static,
+    env: Env,
+) -> BuildingApp {
+    with_config(app_fn(app))(env)
+}
+
+/// What [`as_in_a_worker`] returns.
+pub type BuildingApp = crate::base::BoxFuture<'static, crate::base::error::Result<App>>;
+
 /// Adds what the project's `harness.toml` declares to the user's app.
 fn with_config(app: AppFn) -> AppFn {
     Arc::new(move |env| {
@@ -196,6 +207,7 @@ fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
     let failure = runtime.read(|trace| verdict::unused_replies(&unused, trace));
     Err(Error::invalid(failure.title)
         .detail("position", *position)
+        .detail("positions", unused.iter().map(|(position, _)| *position).collect::<Value>())
         .label("no request took this")
         .notes(failure.notes))
 }

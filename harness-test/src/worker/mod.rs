@@ -14,7 +14,7 @@ mod protocol;
 mod session;
 mod tracing;
 
-pub use child::serve_if_worker;
+pub use child::{BuildingApp, as_in_a_worker, serve_if_worker};
 pub(crate) use child::{become_isolated, is_worker};
 pub use launch::Launcher;
 pub use live::{Fetched, Forwarded, OnRecorded, Upstream};

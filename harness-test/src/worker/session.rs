@@ -118,6 +118,13 @@ impl Session {
         self.work(&Job::CheckScript, "model").await
     }
 
+    /// The places, among all the replies, of those that have gone unused.
+    pub async fn unused_replies(&self) -> Vec<usize> {
+        let refusal = self.check_script().await.result.err();
+        let positions = refusal.and_then(|refusal| refusal.details().get("positions").cloned());
+        positions.and_then(|positions| serde_json::from_value(positions).ok()).unwrap_or_default()
+    }
+
     pub(crate) async fn starting_state(&self) -> Value {
         self.work(&Job::StartingState, "state").await.result.unwrap_or_default()
     }

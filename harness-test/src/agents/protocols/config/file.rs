@@ -25,6 +25,9 @@ pub(super) struct Config {
     #[serde(default)]
     pub(super) lenient: Vec<Spanned<String>>,
     pub(super) chunking: Option<Chunking>,
+    /// Only the command line reads it.
+    #[serde(default, rename = "watch")]
+    _watch: Vec<String>,
 }
 
 #[derive(Deserialize)]

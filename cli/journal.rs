@@ -1,0 +1,233 @@
+//! A generation's journal, cut down to the commands that reproduce what happened.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use harness_test::__cli::{Command, Issued, Record, Store, StoredTrace, command_of, join};
+use harness_test::Error;
+use serde_json::Value;
+
+use crate::files::replace;
+
+/// The refusals that come of a slip of the hand, and say nothing of the app.
+const TYPOS: &[&str] = &[
+    "invalid_arguments",
+    "unknown_agent",
+    "unknown_command",
+    "unknown_persona",
+    "unknown_thread",
+    "unknown_tool",
+];
+
+pub(crate) struct Reproduction {
+    pub(crate) generation: u64,
+    /// They run one after another, whether or not the commands did.
+    pub(crate) steps: Vec<Step>,
+    /// The commands that were left out, each with the reason.
+    pub(crate) dropped: Vec<(String, &'static str)>,
+    /// The files that the steps name, as they were then, by the paths that the steps now have.
+    pub(crate) files: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub(crate) words: Vec<String>,
+    /// What it printed then, if it was given just so.
+    pub(crate) result: Option<Value>,
+    pub(crate) was_refused: bool,
+}
+
+impl Step {
+    fn new(words: Vec<String>) -> Self {
+        Self { words, result: None, was_refused: false }
+    }
+
+    /// Its command, with the reproduction's files under `base`.
+    pub(crate) fn load(&self, base: &Path) -> Result<Command, Error> {
+        let mut command = command_of(&self.words)?;
+        command.load(base).map(|()| command)
+    }
+}
+
+impl Reproduction {
+    /// That of `generation`, or else of the newest that has a run. Its files go in `folder`.
+    pub(crate) fn read(
+        store: &Store,
+        generation: Option<u64>,
+        folder: &str,
+    ) -> Result<Self, Error> {
+        let (generation, journal) = choose(store, generation)?;
+        let mut this =
+            Self { generation, steps: Vec::new(), dropped: Vec::new(), files: BTreeMap::new() };
+        let ended_at: HashMap<_, _> = (journal.lines.iter())
+            .filter_map(|line| match &line.record {
+                Record::Result(returned) => Some((returned.of, line.seq)),
+                _ => None,
+            })
+            .collect();
+        let (mut threads, mut kept) = (HashSet::new(), Vec::new());
+        for entry in journal.commands() {
+            let command = command_of(&entry.issued.words)?;
+            let result = entry.result.as_ref();
+            let code = result.filter(|it| it.refused).and_then(|it| it.value["code"].as_str());
+            // To ask for a real thread from another scope is a test of the boundary.
+            let is_probe = code == Some("unknown_thread")
+                && thread_of(&command).is_some_and(|thread| threads.contains(&thread));
+            threads.extend(result.and_then(|it| {
+                Some((
+                    it.value["agent"].as_str()?.to_owned(),
+                    it.value["threadId"].as_str()?.to_owned(),
+                ))
+            }));
+            let reason = match code {
+                _ if is_probe || entry.is_recorded => None,
+                Some(code) if TYPOS.contains(&code) => Some("it was a typo"),
+                _ if is_a_look(&command) => Some("it only looks"),
+                Some(code) if code.ends_with("_outcome_unknown") => Some("it never ended"),
+                _ if result.is_none() => Some("it never ended"),
+                _ => None,
+            };
+            if let Some(reason) = reason {
+                this.dropped.push((join(&entry.issued.words), reason));
+                continue;
+            }
+            let step = Step {
+                words: this.with_own_files(&entry.issued, &journal, folder)?,
+                result: result.map(|it| it.value.clone()),
+                was_refused: code.is_some(),
+            };
+            kept.push((step, command, result.map(|it| it.of..ended_at[&it.of])));
+        }
+        this.steps = in_series(kept);
+        Ok(this)
+    }
+
+    pub(crate) fn write_files(&self, base: &Path) -> Result<(), Error> {
+        self.files.iter().try_for_each(|(path, content)| replace(&base.join(path), content))
+    }
+
+    /// The command's words, naming our copies of its files.
+    fn with_own_files(
+        &mut self,
+        issued: &Issued,
+        journal: &StoredTrace,
+        folder: &str,
+    ) -> Result<Vec<String>, Error> {
+        let mut words = issued.words.clone();
+        for file in &issued.files {
+            let content = journal.file(&file.sha256)?;
+            // An attachment's name is part of the message, so a second of one name gets a subfolder.
+            let name = file.path.file_name().unwrap_or_default().display();
+            let places = (1..).map(|n| match n {
+                1 => format!("{folder}/{name}"),
+                _ => format!("{folder}/{n}/{name}"),
+            });
+            let mut places = places.filter(|at| self.files.get(at).is_none_or(|it| *it == content));
+            let copy = places.next().unwrap_or_default();
+            words = renamed(words, &file.path.to_string_lossy(), &copy);
+            self.files.insert(copy, content);
+        }
+        Ok(words)
+    }
+}
+
+fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), Error> {
+    let (all, read) = (store.generations(), |number| StoredTrace::read(&store.journal(number)));
+    match generation {
+        Some(number) if all.contains(&number) => Ok((number, read(number)?)),
+        Some(number) => Err(Error::invalid(format!("generation {number} has no journal"))
+            .note(format!("there are journals of {all:?}"))),
+        None => (all.iter().rev())
+            .find_map(|&number| Some((number, read(number).ok().filter(StoredTrace::has_run)?)))
+            .ok_or_else(|| {
+                Error::invalid("no generation has had a run yet")
+                    .help("reproduce something first, with `send` or `call`")
+            }),
+    }
+}
+
+fn is_a_look(command: &Command) -> bool {
+    match command {
+        Command::Run(run) => !run.wait && !run.stop,
+        Command::Model(_) | Command::Invoke(_) | Command::Restart { .. } => false,
+        _ => !command.is_turn(),
+    }
+}
+
+/// The agent and the thread that a command names.
+pub(crate) fn thread_of(command: &Command) -> Option<(String, String)> {
+    let on = match command {
+        Command::Send(send) => return Some((send.agent.clone(), send.thread.clone()?)),
+        Command::Respond(args) => &args.on,
+        Command::Invoke(args) => &args.on,
+        Command::Regenerate(args) => &args.on,
+        Command::Run(args) => &args.on,
+        Command::Thread(args) => &args.on,
+        _ => return None,
+    };
+    Some((on.agent.clone(), on.thread.clone()))
+}
+
+/// `words` with the first file named `old` named `new`. The grammar tells a file from mere text.
+fn renamed(words: Vec<String>, old: &str, new: &str) -> Vec<String> {
+    let uses = |words: &[String], path: &str| {
+        let files = command_of(words).map(Command::files).unwrap_or_default();
+        files.iter().filter(|file| file.as_os_str() == path).count()
+    };
+    let places = words.iter().enumerate().flat_map(|(at, word)| {
+        let starts = word.char_indices().map(|(start, _)| start);
+        starts.filter(|&start| word[start..].starts_with(old)).map(move |start| (at, start))
+    });
+    let mut attempts = places.map(|(at, start)| {
+        let mut attempt = words.clone();
+        attempt[at].replace_range(start..start + old.len(), new);
+        attempt
+    });
+    let before = uses(&words, new);
+    attempts.find(|attempt| uses(attempt, new) > before).unwrap_or_else(|| words.clone())
+}
+
+/// Orders commands that overlapped, given the part of the journal that each spans. One that was
+/// still waiting when the next began now returns at once, and is waited for where it ended.
+fn in_series(kept: Vec<(Step, Command, Option<std::ops::Range<u64>>)>) -> Vec<Step> {
+    let starts: Vec<_> = kept.iter().filter_map(|(.., span)| Some(span.as_ref()?.start)).collect();
+    let (mut steps, mut waits) = (Vec::new(), BTreeMap::new());
+    for (mut step, command, span) in kept {
+        if let Some(span) = span {
+            let later = waits.split_off(&span.start);
+            steps.extend(std::mem::replace(&mut waits, later).into_values());
+            let next = starts.get(starts.partition_point(|&start| start <= span.start));
+            let is_overlapped = !step.was_refused && next.is_some_and(|next| span.contains(next));
+            let is_waiting = match &command {
+                Command::Send(send) => !send.no_wait && !send.queue && !send.steer,
+                Command::Respond(respond) => !respond.no_wait,
+                Command::Run(run) if is_overlapped && !run.stop => {
+                    waits.insert(span.end, step);
+                    continue;
+                }
+                _ => false,
+            };
+            if let Some(turn) = step.result.take_if(|_| is_overlapped && is_waiting) {
+                step.words.insert(1, "--no-wait".into());
+                waits.insert(span.end, wait_for(&turn));
+            }
+        }
+        steps.push(step);
+    }
+    steps.into_iter().chain(waits.into_values()).collect()
+}
+
+fn wait_for(turn: &Value) -> Step {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut words = vec!["run".to_owned()];
+    words.extend(["agent", "threadId", "runId"].map(|field| text(&turn[field])));
+    words.push("--wait".into());
+    let identity = &turn["identity"];
+    words.extend(match &identity["persona"] {
+        Value::Null => {
+            ["user", "scope"].map(|key| format!("--{key}={}", text(&identity[key]))).into()
+        }
+        persona => vec!["--as".into(), text(persona)],
+    });
+    Step::new(words)
+}

@@ -1,0 +1,392 @@
+//! Commands as calls of the public API, and their results as assertions.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use harness_test::__cli::{Acting, Command, Json, SendArgs, has_changing_text};
+use harness_test::{Code, Error};
+use serde_json::Value;
+
+use super::literal::{duration, list, optional, reply, text, value, variant};
+use crate::journal::thread_of;
+use crate::promote::rehearse::Rehearsed;
+
+/// The statements of a test, as far as they are written.
+#[derive(Default)]
+pub(super) struct Body {
+    /// The test's folder, from the package's.
+    folder: PathBuf,
+    lines: Vec<String>,
+    /// The replies since the last statement.
+    replies: Vec<String>,
+    /// The variable for each thread, by the expression that would look it up.
+    threads: HashMap<String, String>,
+    actions: Vec<Action>,
+}
+
+/// An action that has been pending, and so has a variable of its id.
+struct Action {
+    id: String,
+    thread_id: String,
+    /// The expression for its thread, which says who answers.
+    thread: String,
+    is_open: bool,
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn json(argument: &Json) -> String {
+    value(&argument.value())
+}
+
+fn only_a_scenario_can(what: &str) -> Error {
+    Error::new(Code::Unsupported, format!("a Rust test cannot {what}"))
+        .help("leave out `--rust` to get a scenario")
+}
+
+impl Body {
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), ..Self::default() }
+    }
+
+    /// The imports, and the statements.
+    pub(super) fn finish(mut self, app: &str) -> (String, String) {
+        self.queue_replies();
+        let start =
+            format!("let runtime = TestRuntime::builder().own_runtime().build({app}).await?;");
+        let lines = [start].into_iter().chain(self.lines);
+        let lines = lines.map(|line| format!("    {line}").trim_end().to_owned() + "\n");
+        ("use harness_test::prelude::*;\n".into(), lines.collect())
+    }
+
+    /// `again` is its result in a second run.
+    pub(super) fn add(&mut self, step: &Rehearsed, again: &Value) -> Result<(), Error> {
+        let result = &step.result;
+        if let Command::Model(line) = &step.command
+            && line.reply().is_some()
+        {
+            self.replies.push(reply(line));
+            return Ok(());
+        }
+        if result.get("unusedResumes").is_some() {
+            return Err(Error::new(
+                Code::CommandFailed,
+                "the test would fail: a `--resume` value goes unused",
+            ));
+        }
+        self.lines.push(String::new());
+        self.queue_replies();
+        let Some(work) = self.work(step)? else { return Ok(()) };
+        let (thread, waits) = (
+            self.thread_after(step),
+            result["outcome"] != "running" && result["outcome"] != "queued",
+        );
+        if step.is_refused {
+            return self.refused(step, &work);
+        }
+        match &step.command {
+            Command::Invoke(_) if is_steady(&result["result"], &again["result"]) => {
+                self.lines.push(format!("assert_eq!({work}, {});", value(&result["result"])));
+            }
+            Command::Send(send) if send.no_wait && result["outcome"] == "running" => {
+                self.lines.push(format!("{work}.wait_until_started().await?;"));
+            }
+            command if !command.is_turn() || !waits => self.lines.push(format!("{work};")),
+            Command::Call(_) => self.turn(&work, &thread, result, again),
+            Command::Run(run) if run.stop => self.turn(&work, &thread, result, again),
+            _ => self.turn(&format!("{work}.wait_until_settled().await?"), &thread, result, again),
+        }
+        Ok(())
+    }
+
+    fn queue_replies(&mut self) {
+        if !self.replies.is_empty() {
+            self.lines.push("runtime.model().extend(model! {".into());
+            self.lines.extend(self.replies.drain(..).map(|reply| format!("    {reply};")));
+            self.lines.push("});".into());
+        }
+    }
+
+    /// The expression that does what the command does, if any can.
+    fn work(&mut self, step: &Rehearsed) -> Result<Option<String>, Error> {
+        let thread = self.thread_after(step);
+        Ok(Some(match &step.command {
+            Command::Send(send) => self.send(send, step)?,
+            Command::Respond(args) => {
+                let id =
+                    if step.is_refused { &args.on.thread } else { word(&step.result["threadId"]) };
+                let Some(mut pending) =
+                    self.pending(&thread, id, args.action.as_deref(), args.again)
+                else {
+                    if step.result["code"] != "nothing_pending" {
+                        return Ok(Some(thread));
+                    }
+                    self.lines.push(format!("assert!({thread}.pending().is_empty());"));
+                    return Ok(None);
+                };
+                pending.extend(
+                    args.again
+                        .then_some(".again()")
+                        .into_iter()
+                        .chain(args.twice.then_some(".twice()")),
+                );
+                pending.extend(
+                    args.reason.iter().map(|reason| format!(".clone().because({})", text(reason))),
+                );
+                let answer = match (&args.submit, &args.fail) {
+                    (Some(given), _) => format!("submit({})", json(given)),
+                    (_, Some(message)) => format!("fail({})", text(message)),
+                    _ if args.approve => "approve()".into(),
+                    _ if args.reject => "reject()".into(),
+                    _ => "cancel()".into(),
+                };
+                format!("{pending}.{answer}.await?")
+            }
+            Command::Call(args) => {
+                let (agent, tool, input) = (text(&args.agent), text(&args.tool), json(&args.input));
+                let mut call = format!("{}.call({agent}, {tool}, {input})", client(&args.acting));
+                call.extend(
+                    args.client_data.iter().map(|data| format!(".client_data({})", json(data))),
+                );
+                call.extend(args.resume.iter().map(|given| format!(".resume({})", json(given))));
+                call + ".await?"
+            }
+            Command::Invoke(args) => {
+                let (client, agent, id) =
+                    (client(&args.on.acting), text(&args.on.agent), text(&args.on.thread));
+                let thread = match args.create {
+                    true => format!(
+                        "{client}.thread({agent}, {id}).or({client}.new_thread_with_id({agent}, {id}))?"
+                    ),
+                    false => thread,
+                };
+                format!("{thread}.invoke({}, {}).await?", text(&args.command), json(&args.input))
+            }
+            Command::Regenerate(args) => {
+                let (message, replacement) =
+                    (optional(args.message.as_deref()), optional(args.replace.as_deref()));
+                format!("{thread}.regenerate({message}, {replacement}).await?")
+            }
+            Command::Run(args) if args.stop => {
+                format!(
+                    "{thread}.run({})?.stop({}).await?",
+                    text(&args.run),
+                    optional(args.reason.as_deref())
+                )
+            }
+            Command::Run(args) => format!("{thread}.run({})?", text(&args.run)),
+            Command::Model(_) => "runtime.model().release()".into(),
+            Command::Restart { .. } => "runtime.restart_keeping_data().await?".into(),
+            _ => thread,
+        }))
+    }
+
+    /// The expression for the thread that a step is on, once the step has begun.
+    fn thread_after(&self, step: &Rehearsed) -> String {
+        let Some(acting) = acting_of(&step.command) else { return String::new() };
+        let (agent, id) = match step.result["threadId"].as_str() {
+            Some(id) => (word(&step.result["agent"]).to_owned(), id.to_owned()),
+            None => thread_of(&step.command).unwrap_or_default(),
+        };
+        let look_up = format!("{}.thread({}, {})?", client(acting), text(&agent), text(&id));
+        self.threads.get(&look_up).unwrap_or(&look_up).clone()
+    }
+
+    fn send(&mut self, send: &SendArgs, step: &Rehearsed) -> Result<String, Error> {
+        let mut thread = self.thread_after(step);
+        if send.thread.is_none() {
+            let (client, agent) = (client(&send.acting), text(&send.agent));
+            let mut new = match &send.new_thread {
+                Some(id) => format!("{client}.new_thread_with_id({agent}, {})?", text(id)),
+                None => format!("{client}.new_thread({agent})?"),
+            };
+            if !step.is_refused {
+                let variable = format!("thread_{}", self.threads.len() + 1);
+                self.lines.push(format!("let {variable} = {new};"));
+                self.threads.insert(thread, variable.clone());
+                new = variable;
+            }
+            thread = new;
+        }
+        if send.attach_id.len() > send.attach.len() {
+            return Err(only_a_scenario_can("attach an earlier file by its id"));
+        }
+        let mut extras: String =
+            send.client_data.iter().map(|data| format!(".client_data({})", json(data))).collect();
+        for (at, file) in send.attach.iter().enumerate() {
+            let mut copy = file
+                .path
+                .iter()
+                .skip_while(|part| !part.as_encoded_bytes().ends_with(b".files"))
+                .peekable();
+            let path = match copy.peek() {
+                Some(_) => {
+                    let path = Path::new("/").join(&self.folder).join(copy.collect::<PathBuf>());
+                    format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?})")
+                }
+                None => text(&file.path.to_string_lossy()),
+            };
+            let id = send
+                .attach_id
+                .get(at)
+                .map(|id| format!(".with_id({})", text(id)))
+                .unwrap_or_default();
+            let media_type = optional(file.media_type.as_deref());
+            extras +=
+                &format!(".attach(harness_test::Attachment::read({path}, {media_type})?{id})");
+        }
+        let message = match extras.is_empty() {
+            true => text(&send.text),
+            false => format!("UserMessage::new({}){extras}", text(&send.text)),
+        };
+        let how = [(send.steer, "steer"), (send.queue, "queue")].into_iter().find(|(is, _)| *is);
+        Ok(format!("{thread}.{}({message}).await?", how.map_or("send", |(_, how)| how)))
+    }
+
+    /// The expression for the action that a `respond` is about.
+    fn pending(
+        &self,
+        thread: &str,
+        thread_id: &str,
+        id: Option<&str>,
+        again: bool,
+    ) -> Option<String> {
+        let on_thread =
+            || self.actions.iter().filter(|it| thread_id == "last" || it.thread_id == thread_id);
+        let action = match id.filter(|id| *id != "last") {
+            Some(id) => on_thread().find(|action| action.id == id),
+            None => on_thread().rfind(|action| action.is_open != again).or(on_thread().next_back()),
+        }?;
+        let place = on_thread().filter(|it| it.is_open).position(|it| it.id == action.id);
+        match place.filter(|_| action.thread != thread) {
+            Some(place) => Some(format!("{thread}.pending().remove({place})")),
+            None => Some(action.id.clone()).filter(|_| action.thread == thread),
+        }
+    }
+
+    fn refused(&mut self, step: &Rehearsed, work: &str) -> Result<(), Error> {
+        let Some(code) = step.deliberate_refusal() else {
+            let why = format!("the test would fail: {}", word(&step.result["message"]));
+            return Err(Error::new(Code::CommandFailed, why));
+        };
+        let wait = if code == "turn_timeout" && work.contains(".send(") {
+            ".wait_until_settled().await?"
+        } else {
+            ""
+        };
+        self.lines.extend([
+            format!("let attempt = async {{ Ok::<_, harness_test::BoxError>({work}{wait}) }}.await;"),
+            "let refusal = attempt.err().ok_or(\"it was not refused\")?.downcast::<harness_test::Error>()?;".into(),
+            format!("assert_eq!(refusal.code(), harness_test::Code::{});", variant(&step.result["code"])),
+        ]);
+        Ok(())
+    }
+
+    fn turn(&mut self, work: &str, thread: &str, turn: &Value, again: &Value) {
+        let steady = |pointer: String| {
+            turn.pointer(&pointer)
+                .filter(|it| again.pointer(&pointer).is_some_and(|too| is_steady(it, too)))
+        };
+        let names =
+            |field: &str, name: &str| list(each(&turn[field]).map(|it| text(word(&it[name]))));
+        let lines = &mut self.lines;
+        lines.push(format!("let turn = {work};"));
+        let (outcome, tools) = (variant(&turn["outcome"]), names("toolCalls", "tool"));
+        lines.push(format!("turn.assert_outcome(Outcome::{outcome}).assert_tools(&[{tools}]);"));
+        for (at, call) in each(&turn["toolCalls"]).enumerate() {
+            lines.push(match steady(format!("/toolCalls/{at}/output")) {
+                Some(output) => format!("turn.tool_calls[{at}].assert_output({});", value(output)),
+                None => format!(
+                    "turn.tool_calls[{at}].assert_state(ToolState::{});",
+                    variant(&call["state"])
+                ),
+            });
+        }
+        if let Some(answer) = steady("/answer".into()).and_then(Value::as_str) {
+            lines.push(format!("assert_eq!(turn.answer.as_deref(), Some({}));", text(answer)));
+        }
+        let changes = 0..each(&turn["stateChanges"]).count();
+        if turn["stateChanges"].is_array()
+            && changes.clone().all(|at| steady(format!("/stateChanges/{at}/path")).is_some())
+        {
+            lines.push(format!("turn.assert_changes(&[{}]);", names("stateChanges", "path")));
+            for (at, to) in
+                changes.filter_map(|at| Some((at, steady(format!("/stateChanges/{at}/to"))?)))
+            {
+                let path = text(word(&turn["stateChanges"][at]["path"]));
+                lines.push(format!(
+                    "assert_eq!(runtime.state().await?.pointer({path}), Some(&{}));",
+                    value(to)
+                ));
+            }
+        }
+        let kinds =
+            each(&turn["troubles"]).map(|it| format!("TroubleKind::{}", variant(&it["kind"])));
+        lines.push(match list(kinds) {
+            kinds if kinds.is_empty() => "turn.troubles().assert_none();".into(),
+            kinds => format!("turn.troubles().assert_exactly(&[{kinds}]);"),
+        });
+
+        let thread_id = word(&turn["threadId"]);
+        let is_pending = |id: &str| each(&turn["pending"]).any(|action| action["actionId"] == id);
+        for action in self.actions.iter_mut().filter(|action| action.thread_id == thread_id) {
+            action.is_open = is_pending(&action.id);
+        }
+        for (at, action) in each(&turn["pending"]).enumerate() {
+            let id = word(&action["actionId"]);
+            if self.actions.iter().all(|known| known.id != id) {
+                lines.push(format!("let {id} = {thread}.pending().remove({at});"));
+                lines.push(match steady(format!("/pending/{at}/payload")) {
+                    Some(payload) => format!("assert_eq!({id}.payload, {});", value(payload)),
+                    None => format!("assert_eq!({id}.tool, {});", text(word(&action["tool"]))),
+                });
+                self.actions.push(Action {
+                    id: id.into(),
+                    thread_id: thread_id.into(),
+                    thread: thread.into(),
+                    is_open: true,
+                });
+            }
+        }
+    }
+}
+
+/// Whether a value can be expected of every run, given what it was in two.
+fn is_steady(first: &Value, second: &Value) -> bool {
+    first == second && !has_changing_text(first)
+}
+
+fn acting_of(command: &Command) -> Option<&Acting> {
+    Some(match command {
+        Command::Send(args) => &args.acting,
+        Command::Call(args) => &args.acting,
+        Command::Respond(args) => &args.on.acting,
+        Command::Invoke(args) => &args.on.acting,
+        Command::Regenerate(args) => &args.on.acting,
+        Command::Run(args) => &args.on.acting,
+        Command::Thread(args) => &args.on.acting,
+        _ => return None,
+    })
+}
+
+fn client(acting: &Acting) -> String {
+    let default = |field| format!("runtime.client(\"default\")?.identity().{field}.clone()");
+    let mut client = match (&acting.user, &acting.scope) {
+        (None, None) => {
+            format!("runtime.client({})?", text(acting.persona.as_deref().unwrap_or("default")))
+        }
+        (user, scope) => format!(
+            "runtime.client_as(harness_test::Identity::new({}, {}))",
+            user.as_deref().map_or_else(|| default("user"), text),
+            scope.as_ref().map_or_else(|| default("scope"), json),
+        ),
+    };
+    client.extend(acting.timeout.map(|timeout| format!(".with_timeout({})", duration(timeout))));
+    client
+}

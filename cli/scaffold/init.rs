@@ -1,0 +1,177 @@
+//! `init`: adds harness-test to a Cargo project, or writes a `harness.toml`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use harness_test::Error;
+use serde_json::json;
+use toml_edit::Array;
+
+use super::manifest::{Manifest, Source};
+use super::{FIRST_AGENT, greeting};
+use crate::files::{read, replace, shown, working_folder};
+use crate::output::Output;
+use crate::project::{CONFIG, MANIFEST, Target, manifest_in, members};
+
+const APP: &str = include_str!("templates/app.rs");
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// Take harness-test from this checkout [default: where this command was installed from]
+    #[arg(long, value_name = "DIR", conflicts_with = "git")]
+    path: Option<PathBuf>,
+    /// Take harness-test from this repository
+    #[arg(long, value_name = "URL")]
+    git: Option<String>,
+    /// In a virtual workspace, the member to add it to
+    #[arg(long, short, value_name = "NAME")]
+    package: Option<String>,
+    /// Write a harness.toml for an agent in another process, and leave Cargo alone
+    #[arg(long, conflicts_with_all = ["path", "git", "package"])]
+    protocol: Option<Protocol>,
+    /// The command that starts that agent
+    #[arg(last = true, requires = "protocol")]
+    command: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Protocol {
+    Acp,
+    Mcp,
+    AgUi,
+}
+
+/// The files that were written. None that was there is lost.
+#[derive(Default)]
+struct Written(Vec<String>);
+
+impl Written {
+    fn edit(&mut self, path: &Path, text: &str) -> Result<(), Error> {
+        self.0.push(shown(path));
+        replace(path, text)
+    }
+
+    fn create(&mut self, path: &Path, text: &str) -> Result<(), Error> {
+        if path.exists() { Ok(()) } else { self.edit(path, text) }
+    }
+}
+
+impl Init {
+    pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
+        let (here, mut written) = (working_folder()?, Written::default());
+        let next = match self.protocol {
+            Some(protocol) => {
+                written.create(&here.join(CONFIG), &config(protocol, self.command))?;
+                "cargo harness new hello"
+            }
+            None => {
+                self.add_to(&self.find_package(&here)?, &mut written)?;
+                "cargo harness test"
+            }
+        };
+        let mut text: String = written.0.iter().map(|path| format!("wrote {path}\n")).collect();
+        if text.is_empty() {
+            text += "This project is set up already.\n";
+        }
+        output.show(
+            &json!({ "written": written.0, "next": next }),
+            format!("{text}Next, run `{next}`."),
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn find_package(&self, here: &Path) -> Result<PathBuf, Error> {
+        let folder = here.ancestors().find(|folder| folder.join(MANIFEST).is_file()).ok_or_else(|| {
+            Error::invalid(format!("there is no {MANIFEST} here or above"))
+                .help("for an agent in another process, run `cargo harness init --protocol acp`, `mcp` or `ag-ui`")
+        })?;
+        let name_of = |folder: &Path| {
+            Some(manifest_in(folder).ok()??.get("package")?.get("name")?.as_str()?.to_owned())
+        };
+        let members = members(folder, &manifest_in(folder)?.unwrap_or_default());
+        let all = [folder.to_owned()].into_iter().chain(members);
+        let mut packages: Vec<_> =
+            all.filter_map(|folder| Some((name_of(&folder)?, folder))).collect();
+        let is_set_up = |folder: &Path| Target::in_package(folder).is_ok_and(|it| it.is_some());
+        let chosen = match &self.package {
+            Some(wanted) => packages.iter().position(|(name, _)| name == wanted),
+            None if packages.len() == 1 || name_of(folder).is_some() => Some(0),
+            None => packages.iter().position(|(_, folder)| is_set_up(folder)),
+        };
+        chosen.map(|at| packages.swap_remove(at).1).ok_or_else(|| {
+            let names: Vec<_> = packages.into_iter().map(|(name, _)| name).collect();
+            Error::invalid("say which member of the workspace has the agent")
+                .note(format!("the members are: {}", names.join(", ")))
+                .detail("available", names)
+                .help("run `cargo harness init --package NAME`")
+        })
+    }
+
+    fn add_to(&self, package: &Path, written: &mut Written) -> Result<(), Error> {
+        if Target::in_package(package)?.is_some() {
+            return Ok(());
+        }
+        let mut manifest = Manifest::read(&package.join(MANIFEST))?;
+        if !manifest.has_dependency() {
+            let source = match (&self.path, &self.git) {
+                (Some(path), _) => Source::checkout(path, package)?,
+                (_, Some(url)) => Source::Git { url: url.clone(), rev: None },
+                _ => Source::of_this_program()?,
+            };
+            manifest.add_dependency(source, package.join(CONFIG).exists())?;
+        }
+        let (main, unit_test) = (package.join("src/main.rs"), package.join("src/scenarios.rs"));
+        let has_library = manifest.has_library() || package.join("src/lib.rs").exists();
+        let is_name_free = !unit_test.exists() && !package.join("src/scenarios").exists();
+        let mut has_own_app = false;
+        if main.exists() && !has_library && is_name_free {
+            // No other target can reach a binary's code.
+            let test = "#[test]\nfn scenarios() {\n    harness_test::run_scenarios(app);\n}\n";
+            written.create(&unit_test, &format!("{APP}\n{test}"))?;
+            written.edit(&main, &format!("{}\n#[cfg(test)]\nmod scenarios;\n", read(&main)?))?;
+        } else {
+            let source = |name: &str| package.join(format!("tests/{name}.rs"));
+            has_own_app = read(&source("scenarios")).is_ok_and(|it| it.contains("scenarios!"));
+            let is_taken =
+                source("scenarios").exists() || package.join("tests/scenarios/main.rs").exists();
+            let name = if is_taken && !has_own_app { "harness_scenarios" } else { "scenarios" };
+            written.create(&source(name), &format!("{APP}\nharness_test::scenarios!(app);\n"))?;
+            manifest.add_test_target(name)?;
+        }
+        let hello = package.join("scenarios/hello.scenario");
+        if !has_own_app && !hello.exists() {
+            written.create(&hello, &greeting(FIRST_AGENT))?;
+            written
+                .create(&hello.with_extension("snap"), include_str!("templates/hello.snapshot"))?;
+        }
+        written.edit(&package.join(MANIFEST), &manifest.to_string())
+    }
+}
+
+fn config(protocol: Protocol, command: Vec<String>) -> String {
+    let (name, example, url): (_, &[&str], _) = match protocol {
+        Protocol::Acp => ("acp", &["my-agent", "acp"], ""),
+        Protocol::Mcp => ("mcp", &["my-server", "stdio"], ""),
+        Protocol::AgUi => (
+            "ag-ui",
+            &["python3", "{root}/app.py", "{port}"],
+            "url = \"http://127.0.0.1:{port}/\"\n",
+        ),
+    };
+    // The agent runs in a scratch folder, where a path from here would lead nowhere.
+    let from_root =
+        |word: String| match Path::new(&word).is_relative() && Path::new(&word).is_file() {
+            true => format!("{{root}}/{}", word.trim_start_matches("./")),
+            false => word,
+        };
+    let command: Array = match command.is_empty() {
+        true => example.iter().copied().collect(),
+        false => command.into_iter().map(from_root).collect(),
+    };
+    format!(
+        "[agents.{FIRST_AGENT}]\nprotocol = \"{name}\"\n\
+         # It runs in a scratch folder, and {{root}} is this one. OPENAI_BASE_URL and the like lead to the mock.\n\
+         command = {command}\n{url}"
+    )
+}

@@ -1,0 +1,8 @@
+//! The app that each file under `scenarios/` runs against.
+
+use harness_test::prelude::*;
+
+fn app(env: Env) -> App {
+    // Give this loop your `#[tool]` functions, or put your own `Agent` in its place.
+    App::new().agent("assistant", ToolLoop::new(&env))
+}

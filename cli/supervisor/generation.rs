@@ -1,0 +1,98 @@
+//! One worker, and its journal.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use harness_test::__cli::{Command, Launcher, Log, Session, Store, TraceWriter, lock};
+use harness_test::Error;
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::protocol::Build;
+use super::watch::Stamps;
+use super::{launcher_path, newest_generation};
+use crate::files::{cannot, replace};
+use crate::live::Provider;
+
+pub(super) struct Generation {
+    pub(super) number: u64,
+    pub(super) session: Session,
+    pub(super) launcher: Launcher,
+    pub(super) stamps: Stamps,
+    pub(super) live: Option<Provider>,
+    journal: Arc<TraceWriter>,
+    listeners: Arc<Mutex<Vec<UnboundedSender<String>>>>,
+}
+
+impl Generation {
+    /// The one after the newest in `store`. `stamps` must be older than its worker will be.
+    pub(super) fn next(
+        store: &Store,
+        log: Arc<Log>,
+        build: Build,
+        stamps: Stamps,
+        live: Option<Provider>,
+    ) -> Result<Self, Error> {
+        let number = newest_generation(store) + 1;
+        let journal =
+            store.start_journal(number).map_err(cannot("write", &store.journal(number)))?;
+        let launcher = Launcher { inherited: Some(build.environment), ..build.launcher };
+        let path = launcher_path(store);
+        replace(&path, serde_json::to_vec(&launcher).map_err(cannot("write", &path))?)?;
+
+        let (journal, listeners) =
+            (Arc::new(journal), Arc::<Mutex<Vec<UnboundedSender<_>>>>::default());
+        let (for_events, for_replies, to_tell) =
+            (journal.clone(), journal.clone(), listeners.clone());
+        // If the disk is full, the command's own lines fail too, and that is reported.
+        let on_event = move |event: &str| {
+            for_events.event(event).ok();
+            lock(&to_tell).retain(|listener| listener.send(event.to_owned()).is_ok());
+        };
+        let mut session = Session::new(launcher.clone(), number, log, Arc::new(on_event));
+        if let Some(provider) = live.clone() {
+            let on_recorded = move |words| drop(for_replies.recorded(words));
+            session = session.live(provider.connect(), Arc::new(on_recorded));
+        }
+        Ok(Self { number, session, launcher, stamps, live, journal, listeners })
+    }
+
+    /// Why it cannot take another command, if it cannot.
+    pub(super) fn flaw(&self, stamps: &Stamps, live: Option<&Provider>) -> Option<String> {
+        if let Some(path) = self.stamps.first_change(stamps) {
+            return Some(match path.strip_prefix(&self.launcher.root).unwrap_or(path) {
+                _ if self.stamps.is_program(path) || stamps.is_program(path) => {
+                    "the build has changed".into()
+                }
+                file => format!("{} has changed", file.display()),
+            });
+        }
+        if self.live.as_ref() != live {
+            return Some("the provider has changed".into());
+        }
+        self.session.pid().is_none().then(|| "the worker has died".into())
+    }
+
+    pub(super) fn tell_events_to(&self, listener: UnboundedSender<String>) {
+        lock(&self.listeners).push(listener);
+    }
+
+    /// Runs a command. It is in the journal before it starts, and its result before anyone sees it.
+    pub(super) async fn run(
+        &self,
+        command: &Command,
+        words: &[String],
+        base: &Path,
+        notices: &mut Vec<String>,
+    ) -> Result<Value, Error> {
+        let unwritten = |error: io::Error| cannot("write", self.journal.path())(error);
+        let entry = (!words.is_empty()).then(|| self.journal.command(words, base));
+        let entry = entry.transpose().map_err(unwritten)?;
+        let result = self.session.execute(command).await.result;
+        if let Some(Err(error)) = entry.map(|entry| self.journal.result(entry, &result)) {
+            notices.push(unwritten(error).to_string());
+        }
+        result
+    }
+}

@@ -1,0 +1,106 @@
+//! `init` and `new`, and the layouts in which the command finds its target.
+
+use assert_cmd::assert::OutputAssertExt;
+use predicates::str::contains;
+use rstest::rstest;
+use serde_json::json;
+
+use crate::bench::Bench;
+use crate::common::ROOT;
+
+fn package(name: &str) -> String {
+    format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n")
+}
+
+fn answers(bench: &Bench) {
+    bench.run("model --text Hello.");
+    assert_eq!(bench.run("send assistant Hi")["answer"], "Hello.");
+}
+
+#[rstest]
+fn the_manifest_keeps_its_form(
+    #[values("\n", "\r\n")] end: &str,
+    #[values("", "\u{feff}")] mark: &str,
+) {
+    let before = "# Ours.\n[package]\nname   = 'a'  # short\n\n[dev-dependencies]\nz = \"1\"\n\n[features]\nx = [ ]\n";
+    let added = "z = \"1\"\nharness-test = { git = \"https://git.test/h\" }\n";
+    let after = before.replace("z = \"1\"\n", added)
+        + "\n[[test]]\nname = \"scenarios\"\nharness = false\n";
+    let [before, after] = [before, &after].map(|text| format!("{mark}{}", text.replace('\n', end)));
+    let bench = Bench::with(&[("Cargo.toml", &before), ("src/lib.rs", "")]);
+    bench.run("init --git https://git.test/h");
+    similar_asserts::assert_eq!(bench.read("Cargo.toml"), after);
+    assert_eq!(bench.run("init")["written"], json!([]));
+    assert_eq!(bench.read("Cargo.toml"), after);
+}
+
+#[test]
+fn a_test_of_the_same_name_is_left_alone() {
+    let files =
+        [("Cargo.toml", &*package("a")), ("src/lib.rs", ""), ("tests/scenarios.rs", "// Ours.")];
+    let bench = Bench::with(&files);
+    bench.exits(2, "init --path nowhere");
+    bench.run(&format!("init --path '{ROOT}'"));
+    assert_eq!(bench.read("tests/scenarios.rs"), "// Ours.");
+    assert!(bench.read("Cargo.toml").contains("name = \"harness_scenarios\""));
+}
+
+#[test]
+fn a_crate_with_no_library_runs_from_a_unit_test() {
+    let bench = Bench::cargo_project(&[
+        ("Cargo.toml", &package("binary")),
+        ("src/main.rs", "fn main() {}\n"),
+    ]);
+    bench.run("init");
+    answers(&bench);
+    bench.run("promote greeting");
+    bench.run("promote greeting --rust");
+    bench.command("test").assert().success().stdout(contains("2 passed"));
+    bench.cargo("test").success().stdout(contains("2 passed"));
+}
+
+#[test]
+fn a_member_of_a_workspace_is_found_from_anywhere_under_any_name() {
+    let mut bench = Bench::cargo_project(&[
+        ("Cargo.toml", "[workspace]\nmembers = [\"crates/*\"]\nresolver = \"3\"\n"),
+        ("crates/agent/Cargo.toml", &package("agent")),
+        ("crates/agent/src/lib.rs", ""),
+        ("crates/other/Cargo.toml", &package("other")),
+        ("crates/other/src/lib.rs", ""),
+    ]);
+    assert_eq!(bench.exits(2, "init")["details"]["available"], json!(["agent", "other"]));
+    bench.run("init --package agent");
+    assert_eq!(bench.run("init")["written"], json!([]));
+    bench.edit(
+        "crates/agent/Cargo.toml",
+        "\"scenarios\"",
+        "\"flows\"\npath = \"tests/scenarios.rs\"",
+    );
+    bench.edit("crates/agent/tests/scenarios.rs", "!(app)", "!(app, \"cases\")");
+    answers(&bench);
+    bench.folder = "crates/agent/src".into();
+    assert_eq!(bench.run("threads assistant")["items"][0]["threadId"], "t1");
+    bench.run("promote greeting");
+    assert!(bench.path("crates/agent/cases/greeting.snap").exists());
+    bench.cargo("test --test flows").success().stdout(contains("greeting ... ok"));
+}
+
+#[rstest]
+fn a_protocol_gets_a_config_that_loads(#[values("acp", "mcp", "ag-ui")] protocol: &str) {
+    let bench = Bench::with(&[]);
+    assert_eq!(
+        bench.run(&format!("init --protocol {protocol}"))["written"],
+        json!(["harness.toml"])
+    );
+    bench.run("start");
+    assert_eq!(bench.run("init --protocol acp")["written"], json!([]));
+}
+
+#[test]
+fn a_new_scenario_passes_and_overwrites_nothing() {
+    let mut bench = Bench::newsroom();
+    assert_eq!(bench.run("new desk/first")["path"], "scenarios/desk/first.scenario");
+    bench.exits(2, "new desk/first");
+    bench.env = vec![("INSTA_UPDATE", "always".into())];
+    bench.command("test scenarios/desk/first.scenario").assert().success();
+}

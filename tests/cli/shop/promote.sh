@@ -1,0 +1,2 @@
+cargo harness restart --replay
+cargo harness promote orders-stay-private
