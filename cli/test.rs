@@ -28,15 +28,13 @@ impl Test {
         let project = Project::find()?;
         let (launcher, folder) = (project.build()?, project.scenario_folder());
         let args = self.paths.iter().map(|path| format!("--path={}", path.display()));
-        Ok(match provider {
+        let status = match provider {
             Some(provider) => {
                 test_live(&launcher, folder, &self.paths, &provider.connect(), self.repeat)
             }
-            // A test harness fails with 101, and a command of ours with 1.
-            None if test_scenarios(&launcher, folder, args) == ExitCode::SUCCESS => {
-                ExitCode::SUCCESS
-            }
-            None => ExitCode::FAILURE,
-        })
+            None => test_scenarios(&launcher, folder, args),
+        };
+        // A test binary fails with 101, and this command with 1.
+        Ok(if status == ExitCode::SUCCESS { status } else { ExitCode::FAILURE })
     }
 }

@@ -95,7 +95,8 @@ fn pretty(timeline: &Timeline<'_>) -> String {
             for (depth, heading) in row.under.iter().enumerate().skip(shared) {
                 add(["", ""], depth, heading);
             }
-            let words = format!("{} {}", row.label, row.summary());
+            let colon = if row.failure.is_some() { ":" } else { "" };
+            let words = format!("{}{colon} {}", row.label, row.summary());
             add([&row.line.to_string(), &row.clock], row.under.len(), &words);
         }
     }

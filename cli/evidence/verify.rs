@@ -91,7 +91,7 @@ struct Checker<'a> {
 struct App {
     replay: Replay,
     runs: HashMap<String, usize>,
-    /// Each run's turns as they were handed out to the open commands, with the line of that.
+    /// Each run's turns as they were handed out, with the line of that.
     shown: HashMap<usize, Vec<(usize, Value)>>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Checker<'a> {
     fn check(&mut self, line: &'a Line) -> Result<(), String> {
         match &line.record {
             Record::Generation(_) | Record::Walk(_) => self.app = App::default(),
-            Record::Event(event) => self.app.follow(line.number, event, !self.open.is_empty())?,
+            Record::Event(event) => self.app.follow(line.number, event)?,
             Record::Command(issued) => {
                 self.open.insert(line.seq, line.number);
                 for file in &issued.files {
@@ -125,7 +125,8 @@ impl<'a> Checker<'a> {
                     _ => {}
                 }
             }
-            Record::Report(claimed) => {
+            // An audit of what is left of damaged walks would only add confusion.
+            Record::Report(claimed) if self.verified.problems.is_empty() => {
                 self.verified.audits += 1;
                 let report = self.trace.audit_again()?;
                 self.has_failed |= report["verdict"] != "passed";
@@ -150,15 +151,11 @@ impl<'a> Checker<'a> {
         if verb != "model" {
             self.last_result = Some(value);
         }
-        let mut checked = Ok(());
-        if !refused && matches!(verb, "send" | "respond" | "call" | "regenerate" | "run") {
-            self.verified.outcomes += 1;
-            checked = self.app.check_turn(value, started);
+        if *refused || !matches!(verb, "send" | "respond" | "call" | "regenerate" | "run") {
+            return Ok(());
         }
-        if self.open.is_empty() {
-            self.app.shown.clear();
-        }
-        checked
+        self.verified.outcomes += 1;
+        self.app.check_turn(value, started, verb)
     }
 
     /// No hash can show that the last lines are gone, but what they leave unfinished can.
@@ -176,11 +173,11 @@ impl<'a> Checker<'a> {
 }
 
 impl App {
-    fn follow(&mut self, line: usize, event: &Value, is_awaited: bool) -> Result<(), String> {
+    fn follow(&mut self, line: usize, event: &Value) -> Result<(), String> {
         let Some(run) = self.replay.record(event)?.run else { return Ok(()) };
         match word(&event["type"]) {
             "run-opened" => drop(self.runs.insert(self.replay.run_id(run).to_owned(), run)),
-            "turn-shown" if is_awaited => {
+            "turn-shown" => {
                 self.shown.entry(run).or_default().push((line, json!(self.replay.turn(run))));
             }
             _ => {}
@@ -189,20 +186,25 @@ impl App {
     }
 
     /// Checks a turn that was returned to the command on the line `started`.
-    fn check_turn(&self, claimed: &Value, started: usize) -> Result<(), String> {
+    fn check_turn(&self, claimed: &Value, started: usize, verb: &str) -> Result<(), String> {
         let id = word(&claimed["runId"]);
         let &run = self.runs.get(id).ok_or(format!("no event opens the run {id}"))?;
         // Such a turn says nothing of how far its run has come.
         if matches!(word(&claimed["outcome"]), "running" | "queued") {
             return Ok(());
         }
-        let shown = self.shown.get(&run).into_iter().flatten().filter(|(line, _)| *line > started);
-        let matches = |turn: &Value| {
-            let has_state = claimed.get("stateChanges").is_some();
-            compare("the run's", &gist_of_turn(claimed, has_state), &gist_of_turn(turn, has_state))
+        let shown = self.shown.get(&run).map_or(&[][..], Vec::as_slice);
+        let (before, since) = shown.split_at(shown.partition_point(|(line, _)| *line < started));
+        // `run` takes a second look, and need not repeat the changes that the first showed.
+        let old = before.last().filter(|_| verb == "run");
+        let is_news = |change: &Value| {
+            claimed.get("stateChanges").is_some()
+                && old.is_none_or(|(_, turn)| !each(&turn["stateChanges"]).contains(change))
         };
+        let claimed = gist_of_turn(claimed, is_news);
+        let matches = |turn: &Value| compare("the run's", &claimed, &gist_of_turn(turn, is_news));
         // The run may have moved on between handing out its turn and the result being written.
-        match shown.into_iter().any(|(_, turn)| matches(turn).is_ok()) {
+        match since.iter().any(|(_, turn)| matches(turn).is_ok()) {
             true => Ok(()),
             false => matches(&json!(self.replay.turn(run))),
         }
@@ -212,14 +214,14 @@ impl App {
 /// The parts that are compared, by name. Wording is not among them, since a release may change it.
 type Gist = Vec<(&'static str, Value)>;
 
-fn gist_of_turn(turn: &Value, has_state: bool) -> Gist {
+fn gist_of_turn(turn: &Value, is_news: impl Fn(&Value) -> bool) -> Gist {
     vec![
         ("outcome", turn["outcome"].clone()),
         ("answer", turn["answer"].clone()),
         ("calls", pick(&turn["toolCalls"], &["tool", "state", "input", "output"])),
         ("asks", pick(&turn["pending"], &["actionId", "payload"])),
         ("troubles", pick(&turn["troubles"], &["kind"])),
-        ("changes", if has_state { turn["stateChanges"].clone() } else { Value::Null }),
+        ("changes", each(&turn["stateChanges"]).iter().filter(|it| is_news(it)).cloned().collect()),
     ]
 }
 

@@ -68,9 +68,13 @@ fn finding_card(html: &mut Html, kind: &str, finding: &Value, paths: &[(usize, &
                     });
                 }
             });
-            html.field("Again", |html| {
-                html.leaf("code", &format!("cargo harness {}", word(&finding["command"])));
-            });
+            // Only its scenario has the set-up that the command may need.
+            match word(&finding["scenario"]).lines().count() > 2 {
+                true => html.field("Scenario", |html| html.leaf("pre", word(&finding["scenario"]))),
+                false => html.field("Again", |html| {
+                    html.leaf("code", &format!("cargo harness {}", word(&finding["command"])));
+                }),
+            }
         });
     });
 }

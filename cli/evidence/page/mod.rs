@@ -81,7 +81,13 @@ fn header(html: &mut Html, trace: &StoredTrace, timeline: &Timeline<'_>, verifie
         _ => has_ended.then_some("passed"),
     };
     html.within("h1", |html| {
-        html.text(&timeline.title);
+        match trace.header() {
+            Some(header) => {
+                html.leaf("small", &header.of.to_string());
+                html.leaf("span", &header.name);
+            }
+            None => html.text(&timeline.title),
+        }
         verdict.into_iter().for_each(|verdict| html.badge(verdict));
     });
     let events = trace.lines.iter().filter(|line| matches!(line.record, Record::Event(_))).count();

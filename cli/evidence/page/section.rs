@@ -189,17 +189,30 @@ fn part(html: &mut Html, role: &str, part: &Value) {
 }
 
 fn change(html: &mut Html, noted: &Noted<Change>) {
-    let Change { path, from, to } = &noted.it;
+    let (Change { path, from, to }, described) = (&noted.it, noted.it.to_string());
     html.within("article", |html| {
         heading(html, if path.is_empty() { "the whole state" } else { path }, noted);
-        for (tag, side) in [("div.side.was", from), ("div.side.is", to)] {
+        // Text of several lines, such as a file, is described by a diff under its path.
+        if let Some(diff) = described.strip_prefix(&format!("{path}:\n")) {
+            return shorten(diff, LONGEST_SHOWN).lines().for_each(|line| diff_line(html, line));
+        }
+        for (tag, side) in [(WAS, from), (IS, to)] {
             // A string keeps its quotes, since "1" is not 1.
-            side.iter().for_each(|side| {
-                html.within(tag, |html| match side.as_str().filter(|text| text.contains('\n')) {
-                    Some(_) => value(html, side),
-                    None => folded(html, &inline(side), || pretty(side)),
-                });
-            });
+            let Some(side) = side else { continue };
+            html.within(tag, |html| folded(html, &inline(side), || pretty(side)));
         }
     });
+}
+
+const WAS: &str = "div.side.was";
+const IS: &str = "div.side.is";
+
+fn diff_line(html: &mut Html, line: &str) {
+    let (tag, text) = match line.split_at_checked(3) {
+        Some(("  -", text)) => (WAS, text),
+        Some(("  +", text)) => (IS, text),
+        Some(("   ", text)) => ("div.side", text),
+        _ => ("div.side.muted", line.trim_start()),
+    };
+    html.within(tag, |html| html.leaf("code", text));
 }

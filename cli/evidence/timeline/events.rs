@@ -126,7 +126,7 @@ impl<'a> Follower<'a> {
         }
         let fault = match Fault::deserialize(&reply["fault"]) {
             Ok(Fault::Truncated) => Row::new(Tone::Waiting, "truncated").text("by the token limit"),
-            Ok(fault) => Row::failed("model_error", "model failed").text(format!("with {fault}")),
+            Ok(fault) => Row::failed("model_error", "model failed").text(fault.to_string()),
             Err(_) => return,
         };
         self.add(line, step.clone(), fault);
@@ -146,8 +146,8 @@ impl<'a> Follower<'a> {
             let row = match (call.state, &call.output) {
                 (_, Some(output)) => Row::new(Tone::Plain, "returned").value(output),
                 (ToolState::OutputError, _) => Row::failed("tool_error", "tool failed").text(why),
-                (ToolState::Denied, _) => Row::new(Tone::Plain, "denied").text(why),
-                (ToolState::Cancelled, _) => Row::new(Tone::Plain, "cancelled").text(why),
+                (ToolState::Denied, _) => Row::new(Tone::Plain, "call denied").text(why),
+                (ToolState::Cancelled, _) => Row::new(Tone::Plain, "call cancelled").text(why),
                 _ => continue,
             };
             self.runs[run].open_calls.remove(&key);
@@ -182,25 +182,25 @@ fn rows_of(kind: &str, event: &Value) -> Vec<Row> {
         }
         "model-asked" => {
             let (kept, added) = (event["kept"].as_u64().unwrap_or_default(), each(&event["added"]));
-            let messages = count(added.len(), "new message", "new messages");
-            let earlier =
-                if kept > 0 { format!(", after {kept} as before") } else { String::new() };
-            Row::new(Tone::Plain, "model was sent").text(messages + &earlier)
+            let all = count((kept as usize).saturating_add(added.len()), "message", "messages");
+            let new = if kept > 0 { format!(", {} new", added.len()) } else { String::new() };
+            Row::new(Tone::Plain, "model was sent").text(all + &new)
         }
         "reply-held" => Row::new(Tone::Waiting, "reply held"),
-        "model-abandoned" => Row::new(Tone::Waiting, "client hung up"),
+        "model-abandoned" => Row::new(Tone::Waiting, "no reply was given"),
         "asked" => {
             let (id, name) = (word(&event["id"]), word(&event["question"]["suspendName"]));
             let asked = Row::new(Tone::Waiting, "asked").text(format!("for {name} ({id})"));
             asked.value(&event["question"]["payload"])
         }
-        "answered" => answer_row(&event["answer"]),
+        "answered" => return with_reason(answer_row(&event["answer"]), &event["answer"]),
         "withdrawn" => Row::new(Tone::Plain, "ask withdrawn"),
-        "stop-requested" => Row::new(Tone::Person, "user stopped it").text(word(&event["reason"])),
+        "stop-requested" => return with_reason(Row::new(Tone::Person, "user stopped it"), event),
         "troubled" => {
-            Row::failed(word(&event["kind"]), word(&event["kind"])).text(word(&event["message"]))
+            let kind = word(&event["kind"]);
+            Row::failed(kind, format!("{kind} trouble")).text(word(&event["message"]))
         }
-        "run-ended" => end_row(&event["end"]),
+        "run-ended" => return with_reason(end_row(&event["end"]), &event["end"]),
         "crashed" => Row::new(Tone::Waiting, "restarted").text("keeping its data"),
         _ => return Vec::new(),
     }]
@@ -219,7 +219,7 @@ fn message_rows(label: &str, message: &Value) -> Vec<Row> {
 }
 
 fn answer_row(answer: &Value) -> Row {
-    let said = |label| Row::new(Tone::Person, label).text(word(&answer["reason"]));
+    let said = |label| Row::new(Tone::Person, label);
     match (word(&answer["type"]), answer["approved"].as_bool()) {
         ("failed", _) => {
             Row::new(Tone::Person, "could not be asked").text(word(&answer["message"]))
@@ -238,6 +238,12 @@ fn end_row(end: &Value) -> Row {
         "failed" => Row::failed("run_failed", "run failed").text(word(&end["message"])),
         // The panic has a row of its own.
         "panicked" => Row::new(Tone::Bad, "run failed"),
-        other => Row::new(Tone::Waiting, format!("run {other}")).text(word(&end["reason"])),
+        other => Row::new(Tone::Waiting, format!("run {other}")),
     }
+}
+
+fn with_reason(row: Row, of: &Value) -> Vec<Row> {
+    let reason =
+        of["reason"].is_string().then(|| Row::new(row.tone, "because").value(&of["reason"]));
+    [row].into_iter().chain(reason).collect()
 }

@@ -148,8 +148,8 @@ impl<'a> Timeline<'a> {
             Record::Result(returned) => row = result_row(returned),
             Record::Expect { words, passed, .. } => {
                 let verdict = match passed {
-                    true => Row::new(Tone::Good, "held"),
-                    false => Row::failed("expect", "did not hold"),
+                    true => Row::new(Tone::Good, "passed"),
+                    false => Row::failed("expect_failed", "failed"),
                 };
                 row = Some(verdict.text(join(words)));
             }

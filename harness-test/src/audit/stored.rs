@@ -1,5 +1,7 @@
 //! An audit's record as a trace, and back again.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use serde_json::{Value, json};
 
 use super::walk::{AuditRecord, Walk};
@@ -79,7 +81,9 @@ impl StoredTrace {
         audit["tools"] = tools.collect();
         let audit: AuditRecord = serde_json::from_value(audit)
             .map_err(|error| format!("the audit cannot be read: {error}"))?;
-        Ok(to_value(&audit.report()))
+        // The checks take it that a walk's parts fit together, as they do unless it was rewritten.
+        catch_unwind(AssertUnwindSafe(|| to_value(&audit.report())))
+            .map_err(|_| "the audit's walks do not fit together".into())
     }
 }
 

@@ -22,8 +22,9 @@ pub struct Subject {
 impl Replay {
     /// Folds one more event, or says why it cannot follow those before it.
     pub fn record(&mut self, stored: &Value) -> Result<Subject, String> {
-        let event = Event::deserialize(stored)
-            .map_err(|error| format!("the event cannot be read: {error}"))?;
+        let event = Event::deserialize(stored).map_err(|_| {
+            format!("this release cannot read the event of type {}", stored["type"])
+        })?;
         self.check_keys(stored)?;
         if matches!(event, Event::AppLeft { run } if self.0[run].working == 0) {
             return Err("the app leaves a run that it had not entered".into());

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::format::{Origin, files_beside};
 use super::read::StoredTrace;
-use super::write::TraceWriter;
+use super::write::{TraceWriter, draft_in};
 use crate::base::text::sha256;
 
 const DEFAULT: &str = ".harness";
@@ -92,8 +92,7 @@ impl Store {
         let path = folder.join(format!("{stem}.{EXTENSION}"));
         remove(&path);
         // Two runs of one test may fail at once, and must not write into each other's lines.
-        let (file, draft) =
-            tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+        let (file, draft) = draft_in(&folder)?.into_parts();
         write(&TraceWriter::start(file, path.clone(), of, name)?)?;
         draft.persist(&path)?;
         Ok(path)

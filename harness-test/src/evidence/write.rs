@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use super::format::{
     Header, Issued, Origin, Record, Returned, Spilled, UsedFile, VERSION, files_beside, seal,
@@ -171,12 +172,17 @@ impl TraceWriter {
         let (folder, name) = (files_beside(&self.path), sha256(bytes));
         if !folder.join(&name).exists() {
             std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            let mut file = draft_in(&folder)?;
             file.write_all(bytes)?;
             file.persist(folder.join(&name))?;
         }
         Ok(name)
     }
+}
+
+/// A file to write and then rename. It has the usual permissions, so that CI can upload it.
+pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }
 
 /// [`Record::Event`], with no need to parse the event.
