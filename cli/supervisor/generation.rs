@@ -1,5 +1,6 @@
 //! One worker, and its journal.
 
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -19,8 +20,9 @@ pub(super) struct Generation {
     pub(super) number: u64,
     pub(super) session: Session,
     pub(super) launcher: Launcher,
-    pub(super) stamps: Stamps,
+    pub(super) stamps: RefCell<Stamps>,
     pub(super) live: Option<Provider>,
+    under_way: Cell<usize>,
     journal: Arc<TraceWriter>,
     listeners: Arc<Mutex<Vec<UnboundedSender<String>>>>,
 }
@@ -55,18 +57,24 @@ impl Generation {
             let on_recorded = move |words| drop(for_replies.recorded(words));
             session = session.live(provider.connect(), Arc::new(on_recorded));
         }
-        Ok(Self { number, session, launcher, stamps, live, journal, listeners })
+        let (stamps, under_way) = (stamps.into(), 0.into());
+        Ok(Self { number, session, launcher, stamps, live, under_way, journal, listeners })
     }
 
     /// Why it cannot take another command, if it cannot.
-    pub(super) fn flaw(&self, stamps: &Stamps, live: Option<&Provider>) -> Option<String> {
-        if let Some(path) = self.stamps.first_change(stamps) {
-            return Some(match path.strip_prefix(&self.launcher.root).unwrap_or(path) {
-                _ if self.stamps.is_program(path) || stamps.is_program(path) => {
-                    "the build has changed".into()
-                }
-                file => format!("{} has changed", file.display()),
-            });
+    pub(super) fn flaw(
+        &self,
+        program: &Path,
+        stamps: &Stamps,
+        live: Option<&Provider>,
+    ) -> Option<String> {
+        let before = self.stamps.borrow();
+        // While a command is under way, the agent may be the one who writes the data.
+        let data = || before.changed_data(stamps).filter(|_| self.under_way.get() == 0);
+        if let Some(path) = before.changed_code(stamps).or_else(data) {
+            let file = path.strip_prefix(&self.launcher.root).unwrap_or(path).to_string_lossy();
+            let is_build = *path == self.launcher.program || path == program;
+            return Some(format!("{} has changed", if is_build { "the build" } else { &file }));
         }
         if self.live.as_ref() != live {
             return Some("the provider has changed".into());
@@ -89,7 +97,12 @@ impl Generation {
         let unwritten = |error: io::Error| cannot("write", self.journal.path())(error);
         let entry = (!words.is_empty()).then(|| self.journal.command(words, base));
         let entry = entry.transpose().map_err(unwritten)?;
+        self.under_way.update(|count| count + 1);
         let result = self.session.execute(command).await.result;
+        self.under_way.update(|count| count - 1);
+        if let Ok(stamps) = Stamps::of(&self.launcher) {
+            self.stamps.borrow_mut().accept_data(stamps);
+        }
         if let Some(Err(error)) = entry.map(|entry| self.journal.result(entry, &result)) {
             notices.push(unwritten(error).to_string());
         }

@@ -172,20 +172,28 @@ impl Supervisor {
         notices: &mut Vec<String>,
     ) -> Result<Rc<Generation>, Error> {
         let _alone = self.changing.lock().await;
-        let Some(current) = self.current.borrow().clone() else {
-            return self.replace_generation(build, notices).await;
+        let flaw = match self.current.borrow().as_ref() {
+            Some(current) => {
+                let (stamps, live) = (Stamps::of(&build.launcher)?, self.live.borrow());
+                match current.flaw(&build.launcher.program, &stamps, live.as_ref()) {
+                    Some(flaw) => flaw,
+                    None => return Ok(current.clone()),
+                }
+            }
+            None => "no worker was running".into(),
         };
-        let stamps = Stamps::of(&build.launcher)?;
-        let Some(flaw) = current.flaw(&stamps, self.live.borrow().as_ref()) else {
-            return Ok(current);
-        };
-        self.note(Level::Info, &format!("reloading: {flaw}"));
+        let is_first = newest_generation(&self.store) == 0;
+        if !is_first {
+            self.note(Level::Info, &format!("reloading: {flaw}"));
+        }
         let next = self.replace_generation(build, notices).await?;
-        notices.push(format!(
-            "{flaw}, so this is generation {}, with no threads and no queued replies; \
-             `restart --replay --generation {}` runs the earlier commands again",
-            next.number, current.number
-        ));
+        if !is_first {
+            notices.push(format!(
+                "{flaw}, so this is generation {}, with no threads and no queued replies; \
+                 `restart --replay` runs the earlier commands again",
+                next.number
+            ));
+        }
         Ok(next)
     }
 
@@ -239,7 +247,7 @@ impl Supervisor {
             let [dir, _] = current.session.folders().unwrap_or_default();
             status["program"] = current.launcher.program.to_string_lossy().into();
             status["dir"] = dir.to_string_lossy().into();
-            status["watchedFiles"] = current.stamps.count().into();
+            status["watchedFiles"] = current.stamps.borrow().count().into();
         }
         status
     }

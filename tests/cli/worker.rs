@@ -68,17 +68,28 @@ fn two_harness_dirs_never_meet_however_long_their_paths() {
 #[case::the_script("agent.sh", 2)]
 #[case::a_module_of_it("lib/tools.py", 2)]
 #[case::a_starting_file("seed/notes.txt", 2)]
+#[case::a_prompt_that_it_names("prompt.md", 2)]
 #[case::a_saved_result("result.json", 1)]
 #[case::a_scenario("scenarios/a.scenario", 1)]
 fn an_edit_to_the_agent_starts_a_generation(#[case] file: &str, #[case] generation: u64) {
-    let (config, agent) = (format!("{CONFIG}files = \"seed\"\n"), agent_with(""));
-    let others = ["lib/tools.py", "seed/notes.txt", "result.json", "scenarios/a.scenario"];
+    let (config, agent) = (format!("{CONFIG}files = \"seed\"\n"), agent_with("# prompt.md"));
+    let others =
+        ["lib/tools.py", "seed/notes.txt", "prompt.md", "result.json", "scenarios/a.scenario"];
     let files = [("harness.toml", &*config), ("agent.sh", &agent)];
     let bench = Bench::with(&[&files[..], &others.map(|path| (path, ""))].concat());
     assert_eq!(bench.generation(), 1);
     bench.write(file, &(bench.read(file) + "\n"));
     assert_eq!(bench.generation(), generation);
     assert_eq!(bench.generation(), generation);
+}
+
+#[test]
+fn what_the_agent_writes_is_no_edit() {
+    let agent = format!("echo started >>\"$(dirname \"$0\")/diary.txt\"\n{}", agent_with(""));
+    let bench = Bench::with(&[("harness.toml", CONFIG), ("agent.sh", &agent), ("diary.txt", "")]);
+    bench.run("model --text Hi");
+    bench.run("send editor Hello");
+    assert_eq!((bench.read("diary.txt"), bench.generation()), ("started\n".into(), json!(1)));
 }
 
 #[test]

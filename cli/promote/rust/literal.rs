@@ -80,7 +80,7 @@ pub(super) fn reply(line: &ModelLine) -> String {
         _ => format!("{}({})", part["type"].as_str().unwrap_or_default(), words(&part["text"])),
     };
     let mut methods: Vec<_> = line["parts"].as_array().into_iter().flatten().map(part).collect();
-    let flags = "error retry_after body usage chunking cut stream_error truncate delay hold when repeat optional unlisted";
+    let flags = "error retry_after body usage chunking cut stream_error truncate delay hold when when_no_tools repeat optional unlisted";
     for flag in flags.split(' ') {
         let arguments = match (flag, &line[flag]) {
             (_, Value::Null | Value::Bool(false)) => continue,
