@@ -114,6 +114,18 @@ fn verify_trusts_no_claim_under_a_whole_chain(
     assert!(report.contains(expected) && !report.contains("its hash"), "{report}");
 }
 
+#[rstest]
+#[case("0.30000000000000004", 0)]
+#[case("0.3000001", 1)]
+fn only_a_floats_last_digit_may_differ(#[case] in_the_result: &str, #[case] status: i32) {
+    let folder = harmed("void", |lines| {
+        edit(lines, "call-reported", r#""voided":true"#, r#""voided":0.3"#);
+        edit(lines, "toolCalls", r#""voided":true"#, &format!(r#""voided":{in_the_result}"#));
+        rehash(lines);
+    });
+    harness(&folder, &["verify", "t"]).assert().code(status);
+}
+
 #[test]
 fn line_endings_a_bom_and_blank_lines_change_nothing() {
     let text = format!("\u{feff}{}", read(here("v1/void.ndjson")).replace('\n', "\r\n\r\n"));
