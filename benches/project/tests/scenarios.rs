@@ -1,0 +1,1 @@
+harness_test::scenarios!(project::app);
