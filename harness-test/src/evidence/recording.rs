@@ -23,6 +23,7 @@ pub struct Recording(Mutex<Vec<(Option<SystemTime>, Noted)>>);
 enum Noted {
     Json(String),
     Command(Given),
+    Result(Returned),
 }
 
 impl Recording {
@@ -43,7 +44,7 @@ impl Recording {
     }
 
     pub(crate) fn result(&self, of: u64, result: &Result<Value, Error>) {
-        self.add(&Record::Result(Returned::new(of, result)));
+        self.note(Some(SystemTime::now()), Noted::Result(Returned::new(of, result)));
     }
 
     pub(crate) fn add(&self, record: &Record) {
@@ -75,6 +76,9 @@ impl Recording {
                 match noted {
                     Noted::Json(record) => writer.write(record, *at)?,
                     Noted::Command(given) => writer.given(given, *at)?,
+                    Noted::Result(returned) => {
+                        writer.write(&to_text(&Record::Result(returned.clone())), *at)?
+                    }
                 };
             }
             writer.append(&Record::End(Ended { failure }))

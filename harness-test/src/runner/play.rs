@@ -130,7 +130,7 @@ impl<'a> Player<'a, '_> {
         }
         self.alarms.retain(|alarm| !is_expected(&alarm.kind.to_string(), rest));
         // Whether a run in the background has met its trouble yet is chance, until it is waited for.
-        if has_waited(command, &result) {
+        if !self.alarms.is_empty() && has_waited(command, &result) {
             self.sound_alarm(
                 step,
                 result.as_ref().map(|result| story(step, result)).unwrap_or_default(),
