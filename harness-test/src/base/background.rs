@@ -12,9 +12,19 @@ pub(crate) fn handle() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(1).thread_name("harness-test").enable_all();
-        builder.build().expect("the process can start a thread")
+        let runtime = builder.build().expect("the process can start a thread");
+        runtime.spawn(keep_a_timer_near());
+        runtime
     });
     RUNTIME.handle()
+}
+
+/// tokio wakes its thread for each timer that is the next one due. With this one ahead of it, a
+/// wait's deadline costs no system call.
+async fn keep_a_timer_near() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
 }
 
 /// The future's output, or `None` once `limit` of real time has passed.
