@@ -98,7 +98,7 @@ impl Connection {
     fn next(&mut self) -> Option<serde_json::Result<Reply>> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
-        line.ends_with('\n').then(|| serde_json::from_str(&line))
+        line.ends_with('\n').then(|| harness_test::__cli::decode(&line))
     }
 }
 

@@ -89,7 +89,7 @@ impl Ask {
 
     /// What the person is shown.
     pub fn payload(mut self, payload: Value) -> Self {
-        self.question.payload = payload;
+        self.question.payload = crate::base::json::shallow(payload);
         self
     }
 

@@ -1,12 +1,12 @@
 //! A ready state read: the files in a folder.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use crate::base::text::sha256;
+use crate::base::text::hex;
 
 /// Text past this size is shown by its hash, as other content is.
 const LARGEST_TEXT: u64 = 1 << 20;
@@ -50,9 +50,23 @@ fn content(entry: &fs::DirEntry) -> io::Result<Value> {
         // To open a pipe would be to wait for its writer.
         return Ok("[special file]".into());
     }
-    let bytes = fs::read(path)?;
-    Ok(match std::str::from_utf8(&bytes) {
-        Ok(text) if text.len() as u64 <= LARGEST_TEXT && !text.contains('\0') => text.into(),
-        _ => format!("[{} bytes, sha256 {}]", bytes.len(), &sha256(&bytes)[..16]).into(),
-    })
+    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    let mut next_part = |bytes: &mut Vec<u8>| {
+        bytes.clear();
+        (&mut file).take(LARGEST_TEXT + 1).read_to_end(bytes)
+    };
+    next_part(&mut bytes)?;
+    if let Ok(text) = str::from_utf8(&bytes)
+        && text.len() as u64 <= LARGEST_TEXT
+        && !text.contains('\0')
+    {
+        return Ok(text.into());
+    }
+    let (mut hash, mut size) = (hmac_sha256::Hash::new(), 0);
+    while !bytes.is_empty() {
+        hash.update(&bytes);
+        size += bytes.len();
+        next_part(&mut bytes)?;
+    }
+    Ok(format!("[{size} bytes, sha256 {}]", hex(&hash.finalize()[..8])).into())
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::base::error::Error;
+use crate::base::text::read_bytes;
 
 /// A message from a person. Plain text converts into one.
 #[derive(Clone, Debug, Default)]
@@ -96,11 +97,10 @@ impl Attachment {
         }
     }
 
-    /// Reads a file. With no `media_type`, its extension must say.
+    /// Reads a file of up to 32 MB. With no `media_type`, its extension must say.
     pub fn read(path: impl AsRef<Path>, media_type: Option<&str>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path)
-            .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+        let bytes = read_bytes(path)?;
         let extension = path.extension().unwrap_or_default();
         let known = MEDIA_TYPES.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
         let filename = path.file_name().unwrap_or_default().to_string_lossy();

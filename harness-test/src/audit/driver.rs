@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use super::paths::Variant;
 use super::samples;
 use super::target::{SetUp, Subject, Target};
-use super::walk::{Given, Halt, Meaning, Step, Walk};
+use super::walk::{Given, Halt, Meaning, Step, Walk, leave_out_the_unchanged};
 use crate::base::error::{Code, Error};
 use crate::base::json::inline;
 use crate::base::lock;
@@ -42,7 +42,7 @@ impl Worker {
         let unread = Arc::<Mutex<Vec<Event>>>::default();
         let inbox = unread.clone();
         let on_event =
-            Arc::new(move |line: &str| lock(&inbox).extend(serde_json::from_str(line).ok()));
+            Arc::new(move |line: &str| lock(&inbox).extend(crate::base::json::decode(line).ok()));
         let session = Session::new(
             launcher.clone(),
             1,
@@ -157,6 +157,7 @@ impl<'a> Driver<'a> {
             driver.look().ok();
         }
         let events = std::mem::take(&mut driver.worker.trace.events);
+        leave_out_the_unchanged(driver.walk.states.iter_mut().collect());
         Ok(Walk { halt, events, dir: driver.worker.dir(), ..driver.walk })
     }
 

@@ -41,6 +41,7 @@ pub(crate) struct Walk {
     pub(crate) first_event: usize,
     pub(crate) given: Vec<Given>,
     /// The state read at the start, at each later stage, wherever the path looks, and at the end.
+    /// Once the walk is over, it is without what they all have in common.
     pub(crate) states: Vec<Value>,
     /// Why it did not reach its end.
     pub(crate) halt: Option<Halt>,
@@ -108,5 +109,58 @@ pub(crate) enum Halt {
 impl Walk {
     pub(super) fn skipped(path: &str, reason: String) -> Self {
         Self { path: path.to_owned(), halt: Some(Halt::Skipped(reason)), ..Self::default() }
+    }
+}
+
+/// Drops the fields and blanks the rows that are the same in all of `states`. They are only
+/// compared with each other, and an audit would otherwise hold a large state a hundred times.
+pub(super) fn leave_out_the_unchanged(mut states: Vec<&mut Value>) {
+    let Some((first, others)) = states.split_first_mut() else { return };
+    match first {
+        Value::Object(fields) if others.iter().all(|other| other.is_object()) => {
+            fields.retain(|name, field| {
+                let is_same = others.iter().all(|other| other.get(name) == Some(field));
+                let others = others.iter_mut().filter_map(|other| other.as_object_mut());
+                if is_same {
+                    others.for_each(|other| drop(other.remove(name)));
+                } else if let Some(mut all) =
+                    others.map(|other| other.get_mut(name)).collect::<Option<Vec<_>>>()
+                {
+                    all.push(field);
+                    leave_out_the_unchanged(all);
+                }
+                !is_same
+            });
+        }
+        Value::Array(rows) => {
+            for (at, row) in rows.iter_mut().enumerate() {
+                if others.iter().all(|other| other.get(at) == Some(row)) {
+                    others.iter_mut().for_each(|other| other[at] = Value::Null);
+                    *row = Value::Null;
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_differs_is_kept_and_rows_stay_whole() {
+        let mut states = [
+            json!({ "users": { "a": 1, "b": 1 }, "log": [{ "x": 1 }, { "x": 2, "y": 0 }], "same": [1] }),
+            json!({ "users": { "a": 1, "b": 2 }, "log": [{ "x": 1 }, { "x": 3, "y": 0 }, 4], "same": [1] }),
+        ];
+        leave_out_the_unchanged(states.iter_mut().collect());
+        let expected = [
+            json!({ "users": { "b": 1 }, "log": [null, { "x": 2, "y": 0 }] }),
+            json!({ "users": { "b": 2 }, "log": [null, { "x": 3, "y": 0 }, 4] }),
+        ];
+        assert_eq!(states, expected);
     }
 }

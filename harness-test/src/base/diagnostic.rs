@@ -8,7 +8,7 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
-use super::text::printable;
+use super::text::{printable, shorten};
 
 /// A place in a user's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,7 +83,10 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut out = format!("error: {}", self.title);
+        // A title may quote a word of any length.
+        let (first, rest) = self.title.split_at(self.title.find('\n').unwrap_or(self.title.len()));
+        let title = shorten(first, 1000) + rest;
+        let mut out = format!("error: {title}");
         let mut gutter = " ".to_owned();
         match &self.place {
             Some(place) if place.source.is_empty() => {
@@ -95,7 +98,7 @@ impl fmt::Display for Diagnostic {
                     .path(&place.path)
                     .line_start(place.line)
                     .annotation(AnnotationKind::Primary.span(place.span.clone()).label(label));
-                let group = Level::ERROR.primary_title(&self.title).element(snippet);
+                let group = Level::ERROR.primary_title(&*title).element(snippet);
                 out = Renderer::plain().render(&[group]);
                 let last_line = place.line + place.source[..place.span.end].matches('\n').count();
                 gutter = " ".repeat(last_line.to_string().len());

@@ -1,11 +1,15 @@
 //! JSON for people: written the same whatever features serde_json has, and compared by path.
 
+mod parse;
+
 use std::fmt::{self, Write as _};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::text::shorten;
+pub(crate) use self::parse::{Flaw, check, is_too_deep, on_one_line, shallow};
+pub use self::parse::{decode, parse_or_text};
+use super::text::{diff, shorten};
 
 /// Our own types, which always serialize.
 pub(crate) fn to_value(value: &impl Serialize) -> Value {
@@ -15,11 +19,6 @@ pub(crate) fn to_value(value: &impl Serialize) -> Value {
 /// Our own types, as compact JSON.
 pub(crate) fn to_text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types have string keys")
-}
-
-/// The JSON in `text`, or else the text itself: tools return either.
-pub fn parse_or_text(text: &str) -> Value {
-    serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
 }
 
 /// An array's elements; none for any other value.
@@ -77,6 +76,9 @@ pub fn pretty(value: &Value) -> String {
 /// A diff by lines, for a failure's notes.
 pub(crate) fn side_by_side(expected: &Value, actual: &Value) -> String {
     let (expected, actual) = (pretty(expected), pretty(actual));
+    if !diff::is_near(&expected, &actual) {
+        return "they differ in too many lines to show".to_owned();
+    }
     let diff = similar_asserts::SimpleDiff::from_str(&expected, &actual, "expected", "actual");
     anstream::adapter::strip_str(&diff.to_string()).to_string()
 }
@@ -129,8 +131,7 @@ impl fmt::Display for Change {
         if let (Some(from), Some(to)) = (from, to)
             && [from, to].iter().any(|text| text.trim_end().contains('\n'))
         {
-            let diff = similar::TextDiff::from_lines(from, to);
-            let diff = diff.unified_diff().context_radius(2).to_string();
+            let diff = diff::unified(from, to, 2);
             return write!(f, "{}:\n  {}", self.path, diff.trim_end().replace('\n', "\n  "));
         }
         let [from, to] =

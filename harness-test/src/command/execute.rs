@@ -212,8 +212,7 @@ async fn invoke(runtime: &TestRuntime, args: InvokeArgs) -> Result<Value, Error>
             thread.discard_if_unused();
         }
     })?;
-    let mut result =
-        json!({ "agent": on.agent, "threadId": thread.id(), "command": command, "result": output });
+    let mut result = json!({ "agent": on.agent, "threadId": thread.id(), "command": command, "result": json::shallow(output) });
     if let Some(run) = thread.summary().active_run_id {
         result["activeRunId"] = run.into();
     }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::grammar::{Acting, Command};
 use crate::agent::Attachment;
 use crate::base::error::Error;
-use crate::base::text::read_text;
+use crate::base::json::{self, Flaw};
+use crate::base::text::{curly_quotes_in, read_text};
 
 /// A JSON argument, or `@FILE`. It stays text, so that a number reaches a tool as it was typed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,30 +28,35 @@ impl FromStr for Json {
 impl Json {
     /// Its value, once it has been [loaded](Command::load).
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.0).unwrap_or_default()
+        json::decode(&self.0).unwrap_or_default()
     }
 }
 
-/// Replaces `@FILE` by the file's text, and refuses what is not JSON.
+/// Replaces `@FILE` by the file's text, and refuses what is not JSON or would lose its value.
 pub(crate) fn load_json(argument: &mut String, base: &Path) -> Result<(), Error> {
-    let given = argument.clone();
+    load(argument, base, false)
+}
+
+/// JSON that `stays_text` may have any number in it.
+fn load(argument: &mut String, base: &Path, stays_text: bool) -> Result<(), Error> {
+    let given = std::mem::take(argument);
+    let refuse = |error: Error| error.detail("given", &*given);
     let file = given.strip_prefix('@');
-    if let Some(file) = file {
-        *argument = read_text(&base.join(file))
-            .map_err(|error| error.detail("given", &*given))?
-            .trim()
-            .to_owned();
-    }
-    let Err(problem) = serde_json::from_str::<Value>(argument) else { return Ok(()) };
-    let error =
-        Error::invalid(format!("{} is not JSON: {problem}", file.unwrap_or("this argument")))
-            .detail("given", &*given);
-    Err(if argument.contains(['“', '”', '‘', '’']) {
-        error.help("it has curly quotes, as a word processor makes them: use straight ones")
-    } else if file.is_none() && !argument.contains('"') {
-        error.help(r#"the shell may have taken its quotes: wrap it in single ones, as in '{"id": "a"}' or '"text"'"#)
-    } else {
-        error
+    let in_file = file.map(|file| read_text(&base.join(file))).transpose().map_err(refuse)?;
+    let text = in_file.as_ref().unwrap_or(&given);
+    let flaw = json::check(text).err();
+    let Some(flaw) = flaw.filter(|flaw| !(stays_text && matches!(flaw, Flaw::Inexact(_)))) else {
+        *argument = json::on_one_line(text);
+        return Ok(());
+    };
+    let error = refuse(Error::invalid(format!("{} {flaw}", file.unwrap_or("this argument"))));
+    Err(match flaw {
+        Flaw::Inexact(_) => error.help("write it as a string, or with fewer digits"),
+        Flaw::Syntax(_) if let Some(help) = curly_quotes_in(text) => error.help(help),
+        Flaw::Syntax(_) if file.is_none() && !text.contains('"') => error.help(
+            r#"the shell may have taken its quotes: wrap it in single ones, as in '{"id": "a"}' or '"text"'"#,
+        ),
+        _ => error,
     })
 }
 
@@ -124,7 +130,8 @@ impl Command {
             Self::Audit(audit) => audit.save = audit.save.take().map(|dir| base.join(dir)),
             _ => {}
         }
-        self.json_arguments().into_iter().try_for_each(|argument| load_json(argument, base))
+        let stays_text = matches!(self, Self::Model(_));
+        self.json_arguments().into_iter().try_for_each(|argument| load(argument, base, stays_text))
     }
 
     /// The files that [`load`](Self::load) would read, as they were given.

@@ -6,6 +6,7 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::json::{self, Flaw};
 use crate::model::{Chunking, Completion, Fault, Part, Reply, Request, Usage};
 
 /// One reply, or the release of one.
@@ -127,8 +128,8 @@ pub(crate) fn words_replaying(completion: &Completion, request: &Request) -> Vec
         match part {
             Part::Text { text } => add(&["--text", &text.repeat(copies)]),
             Part::Reasoning { text } => add(&["--reasoning", &text.repeat(copies)]),
-            Part::Call { tool, arguments, .. } => match serde_json::from_str::<Value>(arguments) {
-                Ok(_) => add(&["--call", tool, arguments]),
+            Part::Call { tool, arguments, .. } => match json::check(arguments) {
+                Ok(()) | Err(Flaw::Inexact(_)) => add(&["--call", tool, arguments]),
                 Err(_) if arguments.is_empty() => add(&["--call", tool, "{}"]),
                 // A line holds only JSON, and a string fits a tool as little as what came.
                 Err(_) => add(&["--call", tool, &Value::from(&**arguments).to_string()]),

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::format::{Header, Line, Record, Spilled, VERSION, files_beside, link, unseal};
 use crate::base::error::Error;
+use crate::base::json;
 use crate::base::text::sha256;
 
 /// The most bytes of a trace, or of a file beside it, that are read.
@@ -63,7 +64,7 @@ impl StoredTrace {
                 continue;
             }
             let mut report = Vec::new();
-            match serde_json::from_str::<Value>(text) {
+            match json::decode::<Value>(text) {
                 Ok(value) => {
                     check_version(&value, path)?;
                     report.extend(follow(&mut previous, value["seq"].as_u64(), text));
@@ -123,7 +124,7 @@ impl StoredTrace {
         for Spilled { at, sha256 } in spilled.into_iter().flatten() {
             let bytes = self.file(&sha256).map_err(|error| error.to_string())?;
             let place = line.pointer_mut(&at).ok_or(format!("the line has nothing at {at}"))?;
-            *place = serde_json::from_slice(&bytes).map_err(unknown)?;
+            *place = json::decode(&String::from_utf8_lossy(&bytes)).map_err(unknown)?;
             self.values.insert(sha256);
         }
         serde_json::from_value(line).map_err(unknown)

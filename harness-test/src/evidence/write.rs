@@ -18,7 +18,7 @@ use super::format::{
 };
 use super::secrets::redact;
 use crate::base::error::Error;
-use crate::base::json::{child_pointer, to_text, to_value};
+use crate::base::json::{child_pointer, decode, to_text, to_value};
 use crate::base::lock;
 use crate::base::text::sha256;
 
@@ -130,7 +130,7 @@ impl TraceWriter {
     }
 
     fn without_large_values(&self, record: &str) -> io::Result<String> {
-        let (mut value, mut spilled) = (serde_json::from_str(record)?, Vec::new());
+        let (mut value, mut spilled) = (decode(record)?, Vec::new());
         self.spill(&mut value, "", &mut spilled)?;
         if spilled.is_empty() {
             return Ok(record.to_owned());

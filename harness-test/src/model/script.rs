@@ -113,7 +113,10 @@ impl Model {
         }
         let release = reply.hold.then(|| {
             let (sender, receiver) = oneshot::channel();
-            script.held.retain(|held| !held.is_closed());
+            // Only when the queue would grow, so that each hold costs the same however many wait.
+            if script.held.len() == script.held.capacity() {
+                script.held.retain(|held| !held.is_closed());
+            }
             script.held.push_back(sender);
             receiver
         });

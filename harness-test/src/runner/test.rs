@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::evidence::Store;
 use crate::runtime::isolation::project_root;
 use crate::runtime::verdict;
-use crate::worker::{Launcher, become_isolated, end_descendants, is_worker};
+use crate::worker::{Launcher, become_isolated, exit, is_worker};
 
 /// What a test may return.
 #[diagnostic::on_unimplemented(message = "a test returns `()` or `Result<(), E>`, not `{Self}`")]
@@ -89,13 +89,10 @@ const PASSED: i32 = 86;
 
 fn run_here<T: TestResult>(body: impl Future<Output = T>) -> ! {
     let mut parent = become_isolated();
-    let end = |status| -> ! {
-        end_descendants();
-        std::process::exit(status)
-    };
+
     std::thread::spawn(move || {
         std::io::copy(&mut parent, &mut std::io::sink()).ok();
-        end(1)
+        exit(1)
     });
     let result = catch_unwind(AssertUnwindSafe(|| test(body)));
     let failure = result
@@ -103,5 +100,5 @@ fn run_here<T: TestResult>(body: impl Future<Output = T>) -> ! {
         .ok()
         .and_then(TestResult::failure)
         .inspect(|error| eprintln!("Error: {error:?}"));
-    end(if result.is_ok() && failure.is_none() { PASSED } else { 101 })
+    exit(if result.is_ok() && failure.is_none() { PASSED } else { 101 })
 }

@@ -10,7 +10,7 @@ use super::runs::Origin;
 use super::shared::{Life, Locked, Shared};
 use crate::agent::{Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage, Witness};
 use crate::base::error::{Code, Error};
-use crate::base::{BoxFuture, lock};
+use crate::base::{BoxFuture, json, lock};
 use crate::trace::{
     ActionKey, CallResult, Event, Outcome, Parent, Purpose, RunKey, Standing, ThreadKey,
     TroubleKind,
@@ -92,7 +92,8 @@ impl Host for Link {
         if let Some(found) =
             state.trace.find_call(run.or(state.known_run(None)), &call, Purpose::Report)
         {
-            let result = result.map_or_else(CallResult::Error, CallResult::Output);
+            let result =
+                result.map(json::shallow).map_or_else(CallResult::Error, CallResult::Output);
             state.record(Event::CallReported { call: found.call, result });
         }
     }

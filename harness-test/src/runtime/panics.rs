@@ -1,4 +1,5 @@
-//! Failures that tokio would let pass: a panic in a spawned task, and a thread that never yields.
+//! Failures that a test would let pass: a panic in a spawned task, a thread that never yields, and
+//! an exit.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
@@ -61,6 +62,7 @@ pub(super) fn watch(shared: &Arc<Shared>) {
         }));
         if !isolation::is_isolated() {
             background::handle().spawn(end_if_stuck());
+            fail_on_exit();
         }
     });
     let mut runtimes = lock(&RUNTIMES);
@@ -99,12 +101,31 @@ async fn end_if_stuck() {
         if live_runtimes().iter().any(is_stuck) {
             let failure = Diagnostic::new("the app has blocked a test's thread, long past the deadline")
                 .help("to find the test, run with `--test-threads 1`; to let the app block, use `TestRuntime::builder().own_runtime()`");
-            // Not `eprintln!`, whose output the test harness would hold back.
-            std::io::Write::write_all(&mut std::io::stderr(), format!("{failure}\n").as_bytes())
-                .ok();
-            std::process::exit(101);
+            end_process(&failure);
         }
     }
+}
+
+/// An app that calls `process::exit(0)` would end all the tests of its process as a pass.
+#[expect(unsafe_code)]
+fn fail_on_exit() {
+    extern "C" fn check() {
+        if live_runtimes().iter().any(|shared| !lock(&shared.watch).deadlines.is_empty()) {
+            let failure = Diagnostic::new("the process was told to exit while a test waited for the app")
+                .help("to find the test, run with `--test-threads 1`; to let the others run, mark it `#[harness_test::test(isolated)]`");
+            end_process(&failure);
+        }
+    }
+    // SAFETY: `check` lasts as long as the process, and does not call `exit`.
+    unsafe { libc::atexit(check) };
+}
+
+#[expect(unsafe_code)]
+fn end_process(failure: &Diagnostic) -> ! {
+    // Not `eprintln!`, whose output the test harness would hold back.
+    std::io::Write::write_all(&mut std::io::stderr(), format!("{failure}\n").as_bytes()).ok();
+    // SAFETY: it has no memory effects. Unlike `exit`, it may be called during one.
+    unsafe { libc::_exit(101) }
 }
 
 pub(super) fn message_of(payload: &(dyn Any + Send)) -> &str {

@@ -293,15 +293,13 @@ impl Thread {
             }))
         };
         let mut ever = (0..trace.actions.len()).rev().map(ActionKey).filter_map(|action| {
-            Some((
-                trace
-                    .lineage(trace[action].posed.run)
-                    .find(|&run| trace[run].thread == self.key)?,
-                action,
-            ))
+            let mut runs = trace.lineage(trace[action].posed.run);
+            Some((runs.find(|&run| trace[run].thread == self.key)?, action))
         });
         let found = match (id, &open[..]) {
-            (Some(id), _) => ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id),
+            (Some(id), _) => (open.iter().copied())
+                .find(|&(_, action)| trace[action].posed.id == id)
+                .or_else(|| ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id)),
             (None, _) if delivery == Delivery::Again => ever
                 .find(|&(_, action)| trace[action].standing != Standing::Open)
                 .or(open.first().copied().filter(|_| open.len() == 1)),

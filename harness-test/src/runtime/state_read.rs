@@ -1,12 +1,13 @@
 //! Reads the app's state, and records what changed as the work of a run.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::shared::{Locked, Shared};
 use crate::base::error::{Code, Error};
-use crate::base::json;
+use crate::base::json::{self, Flaw};
 use crate::trace::{Event, RunKey, Trouble, TroubleKind};
 
 impl Shared {
@@ -28,10 +29,17 @@ impl Shared {
             }
             Ok(merged)
         };
-        self.in_app("it", None, read_all).await.map_err(|error| {
-            Error::new(Code::CommandFailed, format!("{}: {error}", Trouble::STATE_READ_FAILED))
-                .help("it also runs while the app waits for a person, so it must need no lock that is held then")
-        })
+        let failed = |why: &dyn Display| {
+            Error::new(Code::CommandFailed, format!("{}: {why}", Trouble::STATE_READ_FAILED))
+        };
+        match self.in_app("it", None, read_all).await {
+            Ok(state) if json::is_too_deep(&state) => Err(failed(&format!("it {}", Flaw::TooDeep))
+                .help("have it leave the deep part out, or give that as a string")),
+            Ok(state) => Ok(state),
+            Err(error) => Err(failed(&error).help(
+                "it also runs while the app waits for a person, so it must need no lock that is held then",
+            )),
+        }
     }
 
     /// Reads the state, and puts what has changed down to `run`.

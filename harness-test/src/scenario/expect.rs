@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::read::{Statement, parse_words};
 use crate::base::error::Error;
@@ -153,7 +153,7 @@ impl Expect {
             }
             // 129 and 129.0 are one number, but two large integers are compared exactly.
             (Value::Number(a), Value::Number(b))
-                if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() =>
+                if a.is_f64() != b.is_f64() && whole(a) == whole(b) =>
             {
                 None
             }
@@ -179,6 +179,12 @@ impl Expect {
             _ => actual.clone(),
         }
     }
+}
+
+/// The number, if it has no fraction.
+fn whole(number: &Number) -> Option<i128> {
+    let float = number.as_f64().filter(|float| float.fract() == 0.0);
+    number.as_i128().or(float.map(|float| float as i128))
 }
 
 /// Whether `text` is in one of the value's strings, or in its JSON, compact or spaced.

@@ -1,13 +1,14 @@
 //! Hides the values that change from one run to the next.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::collections::{HashMap, HashSet};
+
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::{ArgGroup, Args};
-use regex_lite::{Captures, Regex};
+use regex_lite::Regex;
 use serde_json::Value;
 
+use super::changing::{self, Kind};
 use super::expect::parse_pointer;
 use crate::base::json::{inline, visit_at};
 
@@ -24,22 +25,8 @@ pub(crate) struct Mask {
     regex: Option<Regex>,
 }
 
-/// A UUID, a timestamp, or a loopback port.
-static CHANGING: LazyLock<Regex> = LazyLock::new(|| {
-    let uuid = "(?<uuid>[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})";
-    let time = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC|[+-]\d\d:?\d\d)?";
-    let port = r"(?<host>127\.0\.0\.1|localhost|\[::1\]):\d{2,5}";
-    Regex::new(&format!("{uuid}|{time}|{port}")).expect("the pattern is valid")
-});
-
-/// Spares most text the regular expression, which is slow in a debug build.
 fn may_change(text: &str) -> bool {
-    let is_uuid = |bytes: &[u8]| bytes[0] == b'-' && bytes[5] == b'-' && bytes[10] == b'-';
-    let is_time_or_port =
-        |bytes: &[u8]| bytes[0] == b':' && bytes[1].is_ascii_digit() && bytes[2].is_ascii_digit();
-    text.len() >= 12
-        && (text.as_bytes().windows(11).any(is_uuid)
-            || text.as_bytes().windows(3).any(is_time_or_port))
+    changing::parts(text).next().is_some()
 }
 
 /// Whether `value` may hold a UUID, a timestamp or a port, which the next run would change.
@@ -68,17 +55,16 @@ pub(super) struct Masker<'a> {
 impl<'a> Masker<'a> {
     /// `fixed` is the text of the scenario and of the starting state.
     pub(super) fn new(
-        masks: Vec<&'a Mask>,
+        mut masks: Vec<&'a Mask>,
         paths: Vec<(String, &'static str)>,
         fixed: &str,
         started: SystemTime,
     ) -> Self {
-        let fixed = fixed
-            .split(['"', '\n'])
-            .filter(|text| may_change(text))
-            .flat_map(|text| CHANGING.find_iter(text));
-        let shown_as =
-            fixed.map(|found| (found.as_str().to_owned(), found.as_str().to_owned())).collect();
+        let fixed = changing::parts(fixed).map(|(_, part, _)| (part.to_owned(), part.to_owned()));
+        let shown_as = fixed.collect();
+        // An included file brings its masks again each time.
+        let mut seen = HashSet::new();
+        masks.retain(|mask| seen.insert((&mask.pointer, mask.regex.as_ref().map(Regex::as_str))));
         Self { masks, paths, shown_as, uuids: 0, started }
     }
 
@@ -119,12 +105,15 @@ impl<'a> Masker<'a> {
                 entries.sort_by_cached_key(|(name, field)| {
                     (blanked(name), may_change(name).then(|| blanked(&inline(field))))
                 });
+                let mut alike = HashMap::new();
                 for (name, mut field) in entries {
                     let mut name = self.text(name);
                     self.walk(&mut field);
                     // Two keys that are masked alike are still two.
                     while fields.contains_key(&name) {
-                        name.push('+');
+                        let earlier = alike.entry(name.clone()).or_insert(0);
+                        *earlier += 1;
+                        name = format!("{name}+{earlier}");
                     }
                     fields.insert(name, field);
                 }
@@ -154,23 +143,17 @@ impl<'a> Masker<'a> {
         }
         text =
             self.regexes().fold(text, |text, regex| regex.replace_all(&text, MASKED).into_owned());
-        if !may_change(&text) {
-            return text;
-        }
-        let replaced = CHANGING.replace_all(&text, |found: &Captures<'_>| {
-            let shown = self.shown_as.entry(found[0].to_owned()).or_insert_with(|| {
-                match (found.name("uuid"), found.name("host")) {
-                    (Some(_), _) => {
-                        self.uuids += 1;
-                        format!("[uuid-{}]", self.uuids)
-                    }
-                    (_, Some(host)) => format!("{}:[port]", host.as_str()),
-                    _ => "[time]".to_owned(),
+        changing::replace(&text, |part, kind| {
+            let shown = self.shown_as.entry(part.to_owned()).or_insert_with(|| match kind {
+                Kind::Uuid => {
+                    self.uuids += 1;
+                    format!("[uuid-{}]", self.uuids)
                 }
+                Kind::Port => format!("{}[port]", part.trim_end_matches(char::is_numeric)),
+                Kind::Time => "[time]".to_owned(),
             });
             shown.clone()
-        });
-        replaced.into_owned()
+        })
     }
 }
 
@@ -180,7 +163,7 @@ pub(crate) fn steady(text: &str) -> String {
 }
 
 fn blanked(text: &str) -> String {
-    if may_change(text) { CHANGING.replace_all(text, "").into_owned() } else { text.to_owned() }
+    changing::replace(text, |_, _| String::new())
 }
 
 /// Applies a pointer into the state to one change of it.

@@ -1,5 +1,6 @@
 //! Scenario files: from text to commands, and from results to a snapshot.
 
+mod changing;
 mod expect;
 mod find;
 mod journal;

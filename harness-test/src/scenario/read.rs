@@ -1,5 +1,6 @@
 //! Reads a scenario file, and those that it includes, before any of it runs.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -9,16 +10,19 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::expect::Expect;
 use super::mask::Mask;
-use super::words::{self, Word};
+use super::words::{self, MOST_WORDS, Word};
 use crate::base::diagnostic::{Diagnostic, Place};
 use crate::base::error::Error;
-use crate::base::lock;
 use crate::base::text::read_text;
+use crate::base::{json, lock};
 use crate::command::Command;
 use crate::evidence::Given;
 
 const DEEPEST_INCLUDE: usize = 16;
-const MOST_STEPS: usize = 1_000_000;
+
+/// The most lines, words, and bytes of text and files that a scenario has, with its includes.
+const LARGEST: Size = [250_000, MOST_WORDS, 256 << 20];
+type Size = [usize; 3];
 
 /// How a command may start when it is pasted from a terminal.
 const PROMPTS: &[&[&str]] = &[
@@ -83,8 +87,14 @@ pub struct Scenario {
 impl Scenario {
     /// Reads the file at `path`. Failures show paths relative to `root`.
     pub fn read(path: &Path, root: &Path) -> Result<Self, Diagnostic> {
-        let mut reader =
-            Reader { root, open: Vec::new(), scenario: Self::default(), has_result: false };
+        let mut reader = Reader {
+            root,
+            open: Vec::new(),
+            scenario: Self::default(),
+            has_result: false,
+            size: [0; 3],
+            included: HashMap::new(),
+        };
         let text = reader.open(path).map_err(|error| error.diagnostic())?;
         reader.add(path, text)?;
         Ok(reader.scenario)
@@ -102,6 +112,9 @@ struct Reader<'a> {
     open: Vec<PathBuf>,
     scenario: Scenario,
     has_result: bool,
+    size: Size,
+    /// The steps and the size of each file that has been included, so that it is read once.
+    included: HashMap<PathBuf, (Range<usize>, Size)>,
 }
 
 impl Reader<'_> {
@@ -111,13 +124,34 @@ impl Reader<'_> {
         if self.open.contains(&real) {
             return Err(Error::invalid("this file includes itself").help("break the cycle"));
         }
-        if self.open.len() > DEEPEST_INCLUDE || self.scenario.steps.len() > MOST_STEPS {
-            return Err(Error::invalid(format!(
-                "includes may nest {DEEPEST_INCLUDE} deep, and make up to {MOST_STEPS} lines"
-            )));
+        if self.open.len() > DEEPEST_INCLUDE {
+            return Err(Error::invalid(format!("includes may nest only {DEEPEST_INCLUDE} deep")));
         }
         self.open.push(real);
         Ok(text)
+    }
+
+    fn grow(&mut self, by: Size) -> Result<(), Error> {
+        self.size = std::array::from_fn(|at| self.size[at].saturating_add(by[at]));
+        let limits = ["250,000 lines", "1,000,000 words", "256 MB"];
+        let Some(over) = (0..3).find(|&at| self.size[at] > LARGEST[at]) else { return Ok(()) };
+        Err(Error::invalid(format!("the scenario is over the limit of {}", limits[over]))
+            .help("each use of a file counts: split it into several scenarios"))
+    }
+
+    fn include(&mut self, path: PathBuf, step: &Step) -> Result<(), Diagnostic> {
+        let blame = |error: Error| error.diagnostic().at(step.place_of(step.words.last()), "");
+        if let Some((steps, size)) = self.included.get(&path).cloned() {
+            self.grow(size).map_err(blame)?;
+            self.scenario.steps.extend_from_within(steps);
+            return Ok(());
+        }
+        let (first, before) = (self.scenario.steps.len(), self.size);
+        let text = self.open(&path).map_err(blame)?;
+        self.add(&path, text)?;
+        let size = std::array::from_fn(|at| self.size[at] - before[at]);
+        self.included.insert(path, (first..self.scenario.steps.len(), size));
+        Ok(())
     }
 
     fn add(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
@@ -127,6 +161,8 @@ impl Reader<'_> {
         let lines = words::split(&source.text).map_err(|error| {
             Diagnostic::new(error.message).at(source.place(error.span), "").help(error.help)
         })?;
+        let size = [lines.len(), lines.iter().map(Vec::len).sum(), source.text.len()];
+        self.grow(size).map_err(|error| error.diagnostic().note(format!("in {}", source.name)))?;
         for words in lines.into_iter().map(without_prompt).filter(|words| !words.is_empty()) {
             let statement = parse(&words).map_err(|error| explain(&error, &words, &source))?;
             let mut step = Step { statement, words, files: Vec::new(), source: source.clone() };
@@ -143,15 +179,12 @@ impl Reader<'_> {
                 Statement::Expect(expect) => expect.load(base),
                 Statement::Mask(_) => Ok(()),
                 Statement::Include { file } => {
-                    let included = base.join(&*file);
-                    let text = self.open(&included).map_err(|error| {
-                        error.diagnostic().at(step.place_of(step.words.last()), "")
-                    })?;
-                    self.add(&included, text)?;
+                    self.include(base.join(&*file), &step)?;
                     continue;
                 }
             };
-            loaded.map_err(|error| step.blame(&error))?;
+            let grown = loaded.and_then(|()| self.grow([0, 0, step.bytes_loaded()]));
+            grown.map_err(|error| step.blame(&error))?;
             self.scenario.steps.push(step);
         }
         self.open.pop();
@@ -235,6 +268,9 @@ fn explain(error: &clap::Error, words: &[Word], source: &Source) -> Diagnostic {
     let tips: Vec<_> =
         tips.map(|tip| format!("help: {}", tip.replace("subcommand", "verb"))).collect();
     let fallback = match error.kind() {
+        _ if word.is_some_and(|word| word.text.starts_with(['–', '—'])) => {
+            "help: a word processor may have made this dash of `--`".to_owned()
+        }
         ErrorKind::InvalidSubcommand => {
             "help: `cargo harness schema --summary` lists the verbs".to_owned()
         }
@@ -289,9 +325,23 @@ impl Step {
         }
     }
 
+    /// The size of the files that it names.
+    fn bytes_loaded(&self) -> usize {
+        let named = self.words.iter().filter_map(|word| word.text.strip_prefix('@'));
+        let files = match self.statement {
+            Statement::Expect(_) => named.map(PathBuf::from).collect(),
+            _ => self.files.clone(),
+        };
+        let found = files.iter().filter_map(|file| self.source.folder.join(file).metadata().ok());
+        found.map(|file| file.len() as usize).sum()
+    }
+
     /// The line, the same however it was spaced and quoted.
     pub(crate) fn line(&self) -> String {
-        words::join(self.words.iter().map(|word| &word.text))
+        words::join(self.words.iter().map(|Word { text, .. }| {
+            let is_json = text.contains('\n') && json::check(text).is_ok();
+            if is_json { json::on_one_line(text) } else { text.clone() }
+        }))
     }
 
     /// It, as a trace holds it.

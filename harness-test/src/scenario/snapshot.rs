@@ -12,7 +12,7 @@ use super::read::{Scenario, Statement, Step};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::base::json::inline;
-use crate::base::text::{printable, read_text};
+use crate::base::text::{diff, printable, read_text};
 use crate::command::{Command, readable};
 
 /// The results so far.
@@ -134,10 +134,15 @@ impl Rendered<'_> {
         let has_bookkeeping = is_wanted("INSTA_SNAPSHOT_REFERENCES_FILE")
             || std::env::var_os("INSTA_UPDATE").is_some_and(|update| update == "force")
             || path.with_extension("snap.new").exists();
-        if (stored == Some(&text) && !has_bookkeeping) || assert_with_insta(&text, path, root) {
+        if stored == Some(&text) && !has_bookkeeping {
             return Ok(());
         }
         let name = stored_at.strip_prefix(root).unwrap_or(&stored_at).display();
+        match assert_with_insta(&text, path, root) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(error) => return Err(Diagnostic::new(format!("cannot update {name}: {error}"))),
+        }
         let help = "if that is right, accept it with `cargo insta review`, or run again with INSTA_UPDATE=always";
         let Some(stored) = stored else {
             return Err(Diagnostic::new(format!("there is no snapshot at {name} yet"))
@@ -150,9 +155,7 @@ impl Rendered<'_> {
             .iter()
             .find(|(_, block)| old_blocks.next() != block.strip_prefix("$ "))
             .or(self.0.last());
-        let diff = similar::TextDiff::from_lines(&format!("{stored}\n"), &format!("{text}\n"))
-            .unified_diff()
-            .to_string();
+        let diff = diff::unified(&format!("{stored}\n"), &format!("{text}\n"), 3);
         let failure =
             Diagnostic::new(format!("the results differ from {name}")).note(diff).help(help);
         Err(changed.into_iter().fold(failure, |failure, (step, _)| {
@@ -162,7 +165,11 @@ impl Rendered<'_> {
 }
 
 /// The one use of insta's hidden API. Its macro would name this crate as the snapshot's home.
-fn assert_with_insta(text: &str, path: &Path, root: &Path) -> bool {
+fn assert_with_insta(
+    text: &str,
+    path: &Path,
+    root: &Path,
+) -> Result<bool, Box<dyn std::error::Error>> {
     let workspace: PathBuf = match root.join("Cargo.toml").exists() {
         true => {
             static MANIFEST_DIR: std::sync::OnceLock<String> = std::sync::OnceLock::new();
@@ -188,7 +195,8 @@ fn assert_with_insta(text: &str, path: &Path, root: &Path) -> bool {
             1,
             "",
         )
-        .is_ok()
     };
-    catch_unwind(AssertUnwindSafe(|| settings.bind(assert))).unwrap_or(false)
+    // It panics where the snapshot differs.
+    catch_unwind(AssertUnwindSafe(|| settings.bind(assert)))
+        .map_or(Ok(false), |saved| saved.map(|()| true))
 }

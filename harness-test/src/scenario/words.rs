@@ -19,28 +19,35 @@ pub(super) struct SyntaxError {
     pub(super) span: Range<usize>,
 }
 
+/// The most words of a file, and of a scenario with its includes in place.
+pub(super) const MOST_WORDS: usize = 1_000_000;
+
 const QUOTE_IT: &str = "no shell runs here: if it is text, put it in single quotes";
 
 /// The commands of `source`, each as its words.
 pub(super) fn split(source: &str) -> Result<Vec<Vec<Word>>, SyntaxError> {
     let mut lexer = Lexer { source, chars: source.char_indices().peekable() };
-    let mut commands = vec![Vec::new()];
+    let (mut commands, mut words, mut count) = (Vec::new(), Vec::new(), 0);
     while let Some(&(at, c)) = lexer.chars.peek() {
         match c {
-            '\n' => {
-                lexer.chars.next();
-                commands.push(Vec::new());
-            }
+            '\n' if !words.is_empty() => commands.push(std::mem::take(&mut words)),
             '#' => while lexer.chars.next_if(|&(_, c)| c != '\n').is_some() {},
             c if c.is_whitespace() => drop(lexer.chars.next()),
             _ if lexer.skip_continuation(at) => {}
-            _ => commands
-                .last_mut()
-                .into_iter()
-                .try_for_each(|words| lexer.word(at).map(|word| words.push(word)))?,
+            _ if count == MOST_WORDS => {
+                return Err(SyntaxError {
+                    message: "this file is over the limit of 1,000,000 words",
+                    help: "split it into several scenarios",
+                    span: at..at + c.len_utf8(),
+                });
+            }
+            _ => {
+                words.push(lexer.word(at)?);
+                count += 1;
+            }
         }
     }
-    commands.retain(|words| !words.is_empty());
+    commands.extend(Some(words).filter(|words| !words.is_empty()));
     Ok(commands)
 }
 

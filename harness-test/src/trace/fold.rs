@@ -143,7 +143,7 @@ impl Trace {
             Event::RunStarted { run } => {
                 self[run].started = true;
                 let (thread, message) = (self[run].thread, self[run].message.clone());
-                self[thread].queue.retain(|&queued| queued != run);
+                self[thread].dequeue(run);
                 self[thread].active.push(run);
                 self[thread].lines.extend(message.map(|message| Line::Message(run, message)));
                 return Some(run);
@@ -304,7 +304,7 @@ impl Trace {
         let said = self.last_words(run);
         let thread = &mut self.threads[self.runs[run.0].thread.0];
         thread.active.retain(|&active| active != run);
-        thread.queue.retain(|&queued| queued != run);
+        thread.dequeue(run);
         match &end {
             End::Completed { answer: Some(shown) }
                 if !shown.is_empty() && said.as_ref() != Some(shown) =>

@@ -101,6 +101,15 @@ pub(crate) enum Standing {
     Withdrawn,
 }
 
+impl ThreadRecord {
+    /// Takes `run` out of the queue, which is in the order of its keys.
+    pub(super) fn dequeue(&mut self, run: RunKey) {
+        if let Ok(at) = self.queue.binary_search(&run) {
+            self.queue.remove(at);
+        }
+    }
+}
+
 impl CallRecord {
     pub(crate) fn has_ended(&self) -> bool {
         self.reported.is_some() || self.told.is_some() || self.passed_over

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -30,6 +30,8 @@ use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
 /// A real model takes its time.
 const LIVE_TIMEOUT: Duration = Duration::from_secs(300);
 
+static SCRATCH: OnceLock<PathBuf> = OnceLock::new();
+
 pub(crate) fn is_worker() -> bool {
     std::env::var_os(ROOT_VARIABLE).is_some()
 }
@@ -37,6 +39,7 @@ pub(crate) fn is_worker() -> bool {
 /// Settles this process in as a worker, and returns the socket to its parent.
 pub(crate) fn become_isolated() -> UnixStream {
     let root = PathBuf::from(std::env::var_os(ROOT_VARIABLE).unwrap_or_default());
+    std::env::var_os(SCRATCH_VARIABLE).and_then(|scratch| SCRATCH.set(scratch.into()).ok());
     // The app's own children are no workers.
     os::forget_variable(ROOT_VARIABLE);
     os::forget_variable(SCRATCH_VARIABLE);
@@ -53,7 +56,7 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
     if !is_worker() {
         return;
     }
-    let scratch = std::env::var_os(SCRATCH_VARIABLE);
+
     let is_live = std::env::var_os(LIVE_VARIABLE).is_some();
     let (socket, app) = (become_isolated(), with_config(app_fn(app)));
     // A Rust test that calls this is inside a runtime already, so the worker takes a new thread.
@@ -61,10 +64,15 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
         Ok(_) => drop(std::thread::spawn(move || serve(socket, app, is_live)).join()),
         Err(_) => serve(socket, app, is_live),
     }
+    exit(0);
+}
+
+/// Ends a worker, and all that it started.
+pub(crate) fn exit(status: i32) -> ! {
     os::end_descendants();
     // The parent may have been killed, and cannot then clear up.
-    scratch.and_then(|scratch| std::fs::remove_dir_all(scratch).ok());
-    std::process::exit(0);
+    SCRATCH.get().and_then(|scratch| std::fs::remove_dir_all(scratch).ok());
+    std::process::exit(status)
 }
 
 /// Builds `app` as a worker would, for a Rust test of the same app as the scenarios.

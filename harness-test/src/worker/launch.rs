@@ -90,7 +90,20 @@ impl Launcher {
         stderr: impl Into<Stdio>,
     ) -> io::Result<Launched> {
         // The app sees its folder with links resolved, and that is the path to mask.
-        let scratch = TempDir::with_prefix_in("harness-", std::env::temp_dir().canonicalize()?)?;
+        let temporary = std::env::temp_dir();
+        let unfit = |why: &dyn std::fmt::Display| {
+            io::Error::other(format!("TMPDIR, {}, cannot be used: {why}", temporary.display()))
+        };
+        let scratch = (temporary.canonicalize())
+            .and_then(|temporary| TempDir::with_prefix_in("harness-", temporary))
+            .map_err(|error| unfit(&error))?;
+        // `{dir}` is put into text and into JSON alike.
+        let needs_escape = |c: char| c == '"' || c == '\\' || c.is_control();
+        if scratch.path().to_str().is_none_or(|path| path.contains(needs_escape)) {
+            return Err(unfit(
+                &"its path has a double quote, a backslash or a byte that is no text",
+            ));
+        }
         let (dir, home) = (dir_in(scratch.path()), home_in(scratch.path()));
         std::fs::create_dir(&dir)?;
         std::fs::create_dir(&home)?;

@@ -15,10 +15,10 @@ mod session;
 mod tracing;
 
 pub use child::{BuildingApp, as_in_a_worker, serve_if_worker};
-pub(crate) use child::{become_isolated, is_worker};
+pub(crate) use child::{become_isolated, exit, is_worker};
 pub use launch::Launcher;
 pub use live::{Fetched, Forwarded, OnRecorded, Upstream};
 pub use log::{Author, Log};
-pub(crate) use os::end_descendants;
+
 pub use protocol::Executed;
 pub use session::{OnEvent, Session};

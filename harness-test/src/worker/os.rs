@@ -41,7 +41,7 @@ pub(super) fn adopt_orphans() {
 
 /// Kills this process's children, and theirs as they become ours. Where there is no `/proc`, only
 /// the kill of the process group reaches them.
-pub(crate) fn end_descendants() {
+pub(super) fn end_descendants() {
     loop {
         let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
         let lists: Vec<_> = threads

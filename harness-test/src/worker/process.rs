@@ -18,7 +18,7 @@ use super::live::{Forwarded, Live};
 use super::log::{Author, Log, Stream};
 use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Job, RECORD, USED, VERSION};
 use super::session::OnEvent;
-use crate::base::lock;
+use crate::base::{json, lock};
 use crate::command::Level;
 
 /// A longer line of the app's output is split.
@@ -40,7 +40,7 @@ pub(super) struct Process {
 #[derive(Clone)]
 struct Jobs {
     socket: Arc<tokio::sync::Mutex<OwnedWriteHalf>>,
-    /// What `{dir}` stands for, as JSON spells it.
+    /// What `{dir}` stands for. JSON spells it the same.
     dir: String,
 }
 
@@ -84,8 +84,8 @@ impl Process {
         launched.control.set_nonblocking(true)?;
         let (control, jobs) = UnixStream::from_std(launched.control.try_clone()?)?.into_split();
         let (pid, scratch) = (launched.child.id(), launched.scratch.path().to_owned());
-        let dir = serde_json::Value::from(dir_in(&scratch).to_string_lossy()).to_string();
-        let jobs = Jobs { socket: Arc::new(jobs.into()), dir: dir.trim_matches('"').to_owned() };
+        let dir = dir_in(&scratch).to_string_lossy().into_owned();
+        let jobs = Jobs { socket: Arc::new(jobs.into()), dir };
         let (waiting, (died, death)) = (Arc::default(), watch::channel(None));
         let author = Author { generation, pid };
         log.note(author, Level::Info, &format!("generation {generation} started"));
@@ -287,7 +287,7 @@ impl Pump {
     }
 
     fn deliver(&self, line: &str) {
-        let (id, executed) = serde_json::from_str(line).unwrap_or_else(|error| {
+        let (id, executed) = json::decode(line).unwrap_or_else(|error| {
             // Only a result that is nested too deeply can fail to parse, and its id comes first.
             let id = line.split([',', '[']).find_map(|id| id.parse().ok()).unwrap_or(0_u64);
             (

@@ -214,8 +214,8 @@ impl Link {
                 self.life.kill_for(format!("sent a line of over {} MiB", LARGEST_MESSAGE >> 20));
                 break;
             }
-            match serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
-            {
+            let text = str::from_utf8(&line).unwrap_or_default();
+            match crate::base::json::decode(text.trim_start_matches('\u{feff}')) {
                 Ok(Value::Array(batch)) if batch.iter().all(is_message) => {
                     batch.into_iter().for_each(|message| self.route(message));
                 }

@@ -11,7 +11,7 @@ use super::{Gate, ToolContext, ToolLoop, find};
 use crate::agent::{Answer, Ask, RunContext};
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Result, with_causes};
-use crate::base::json::parse_or_text;
+use crate::base::json::{self, Flaw, parse_or_text};
 
 impl ToolLoop {
     /// Runs to the model's answer; `None` if the run is stopped first.
@@ -54,7 +54,7 @@ impl ToolLoop {
         let result = tokio::select! {
             biased;
             () = cx.stopped_while_suspended() => return,
-            result = self.gate_and_call(&cx) => result.map_err(|error| with_causes(&*error)),
+            result = self.gate_and_call(&cx, &call.arguments) => result.map_err(|error| with_causes(&*error)),
         };
         open.fill(slot, client::result_item(call, &result));
         match result {
@@ -65,8 +65,11 @@ impl ToolLoop {
         }
     }
 
-    async fn gate_and_call(&self, cx: &ToolContext) -> Result<Value> {
+    async fn gate_and_call(&self, cx: &ToolContext, arguments: &str) -> Result<Value> {
         let tool = find(self.listed_tools().await?, cx.tool(), Code::UnknownTool, "tool")?;
+        if let Err(flaw @ (Flaw::Inexact(_) | Flaw::TooDeep)) = json::check(arguments) {
+            return Err(format!("the input {flaw}").into());
+        }
         for hook in &self.before_call {
             match decide(cx, hook(cx.clone())).await? {
                 Gate::Allow => {}

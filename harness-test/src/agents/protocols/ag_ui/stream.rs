@@ -149,7 +149,7 @@ async fn read_events(
         let chunk = chunk.unwrap_or(Bytes::from_static(b"\n\n"));
         received += chunk.len();
         for data in events.feed(&chunk) {
-            let Ok(event) = serde_json::from_str::<Value>(&data) else {
+            let Ok(event) = crate::base::json::decode::<Value>(&data) else {
                 return Ok(Err(format!("sent an event that is not JSON: {}", shorten(&data, 200))));
             };
             if event["type"] == "RUN_FINISHED" || event["type"] == "RUN_ERROR" {

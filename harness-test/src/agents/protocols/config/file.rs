@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use crate::base::diagnostic::Place;
 use crate::base::error::{Code, Error};
-use crate::base::text::nearest;
+use crate::base::text::{curly_quotes_in, nearest, read_text};
 use crate::model::Chunking;
 
 #[derive(Deserialize)]
@@ -87,11 +87,11 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            Error::new(Code::ReloadFailed, format!("cannot read {}: {error}", path.display()))
+        let text = read_text(path).map_err(|error| {
+            Error::new(Code::ReloadFailed, error.message()).notes(error.diagnostic().notes)
         })?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
+        Ok(Self { name, text })
     }
 
     pub(super) fn parse(&self) -> Result<Config, Error> {
@@ -107,7 +107,12 @@ impl Source {
                         None => error,
                     }
                 }
-                None => self.error(span, problem),
+                None => {
+                    let before = self.text[..span.start].rsplit('\n').next().unwrap_or_default();
+                    let after = self.text[span.start..].lines().next().unwrap_or_default();
+                    let help = curly_quotes_in(before).or(curly_quotes_in(after));
+                    help.into_iter().fold(self.error(span, problem), Error::help)
+                }
             }
         })
     }

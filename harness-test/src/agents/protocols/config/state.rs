@@ -37,7 +37,8 @@ async fn run(command: &Program) -> Result<Value> {
     if !death.succeeded {
         return Err(format!("the state command {}", death.message).into());
     }
-    serde_json::from_str(String::from_utf8_lossy(&printed).trim_start_matches('\u{feff}')).map_err(
-        |error| format!("the state command `{}` printed no JSON: {error}", command.name()).into(),
-    )
+    crate::base::json::decode(String::from_utf8_lossy(&printed).trim_start_matches('\u{feff}'))
+        .map_err(|error| {
+            format!("the state command `{}` printed no JSON: {error}", command.name()).into()
+        })
 }

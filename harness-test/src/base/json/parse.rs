@@ -1,0 +1,218 @@
+//! Reads JSON so that each number keeps its value, whatever features serde_json has.
+//!
+//! By default serde_json may miss a float's last digit, and it rounds a long integer in silence.
+//! The features that mend this would change the user's own build.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
+use serde_json::{Number, Value};
+
+use crate::base::text::shorten;
+
+/// How deep a user's JSON may nest. serde_json reads 127 levels, and our messages need the rest.
+const DEEPEST: usize = 100;
+const DEEPEST_MESSAGE: usize = 127;
+
+/// Why a text cannot be a `Value`.
+#[derive(Debug)]
+pub(crate) enum Flaw<'a> {
+    Syntax(serde_json::Error),
+    TooDeep,
+    /// Neither a 64-bit integer nor a float has this number's value.
+    Inexact(&'a str),
+}
+
+/// What follows the text's name in a sentence.
+impl fmt::Display for Flaw<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Syntax(error) => write!(f, "is not JSON: {error}"),
+            Self::TooDeep => write!(f, "nests deeper than the limit of {DEEPEST} levels"),
+            Self::Inexact(number) => write!(
+                f,
+                "has the number {}, which no 64-bit integer or float holds",
+                shorten(number, 60)
+            ),
+        }
+    }
+}
+
+/// Whether a user's `text` can be a `Value` with nothing lost.
+pub(crate) fn check(text: &str) -> Result<(), Flaw<'_>> {
+    serde_json::from_str::<IgnoredAny>(text).map_err(Flaw::Syntax)?;
+    let Survey { depth, delicate } = Survey::of(text);
+    if depth > DEEPEST {
+        return Err(Flaw::TooDeep);
+    }
+    decode::<Value>(text).map_err(Flaw::Syntax)?;
+    delicate.into_iter().find(|text| number(text).is_none()).map(Flaw::Inexact).map_or(Ok(()), Err)
+}
+
+/// `serde_json::from_str`, with exact floats. A number that no `Value` holds becomes a string.
+pub fn decode<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    Survey::of(text).decode(text)
+}
+
+/// The JSON in `text`, or else the text itself: tools return either.
+pub fn parse_or_text(text: &str) -> Value {
+    let survey = Survey::of(text);
+    (survey.depth <= DEEPEST).then(|| survey.decode(text).ok()).flatten().unwrap_or(text.into())
+}
+
+/// Whether an app's value nests deeper than [`DEEPEST`].
+pub(crate) fn is_too_deep(value: &Value) -> bool {
+    fn exceeds(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels == 0 || items.iter().any(|it| exceeds(it, levels - 1)),
+            Value::Object(map) => levels == 0 || map.values().any(|it| exceeds(it, levels - 1)),
+            _ => false,
+        }
+    }
+    exceeds(value, DEEPEST)
+}
+
+/// An app's value, or its text if it is too deep to be read back.
+pub(crate) fn shallow(value: Value) -> Value {
+    if is_too_deep(&value) { super::inline(&value).into() } else { value }
+}
+
+/// JSON that was written on several lines, on one. Its indentation then makes no difference.
+pub(crate) fn on_one_line(text: &str) -> String {
+    // No string in JSON holds a line break.
+    let lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+/// What one pass over a text finds, if it is JSON.
+struct Survey<'a> {
+    depth: usize,
+    /// The numbers that are not short integers.
+    delicate: Vec<&'a str>,
+}
+
+impl<'a> Survey<'a> {
+    fn of(text: &'a str) -> Self {
+        let (bytes, mut survey) = (text.as_bytes(), Self { depth: 0, delicate: Vec::new() });
+        let (mut at, mut depth) = (0, 0_usize);
+        while at < bytes.len() {
+            let start = at;
+            at += 1;
+            match bytes[start] {
+                b'[' | b'{' => {
+                    depth += 1;
+                    survey.depth = survey.depth.max(depth);
+                }
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                b'"' => {
+                    while at < bytes.len() && bytes[at] != b'"' {
+                        at += if bytes[at] == b'\\' { 2 } else { 1 };
+                    }
+                    at += 1;
+                }
+                b'-' | b'0'..=b'9' => {
+                    while let Some(b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-') = bytes.get(at) {
+                        at += 1;
+                    }
+                    let number = &text[start..at];
+                    if number == "-0" || number.parse::<i64>().is_err() {
+                        survey.delicate.push(number);
+                    }
+                }
+                _ => {}
+            }
+        }
+        survey
+    }
+
+    fn decode<T: DeserializeOwned>(self, text: &str) -> serde_json::Result<T> {
+        if self.delicate.is_empty() || self.depth > DEEPEST_MESSAGE {
+            return serde_json::from_str(text);
+        }
+        serde_json::from_value(exactly(serde_json::from_str(text)?)?)
+    }
+}
+
+fn exactly(raw: &RawValue) -> serde_json::Result<Value> {
+    let text = raw.get();
+    match text.as_bytes()[0] {
+        b'[' => serde_json::from_str::<Vec<_>>(text)?.into_iter().map(exactly).collect(),
+        b'{' => (serde_json::from_str::<BTreeMap<String, _>>(text)?.into_iter())
+            .map(|(name, field)| Ok((name, exactly(field)?)))
+            .collect(),
+        b'-' | b'0'..=b'9' => Ok(number(text).map_or_else(|| text.into(), Value::Number)),
+        _ => serde_json::from_str(text),
+    }
+}
+
+/// The number that has the value of `text`, if there is one.
+fn number(text: &str) -> Option<Number> {
+    match (text.parse::<u64>(), text.parse::<i64>()) {
+        (Ok(integer), _) => return Some(integer.into()),
+        (_, Ok(integer)) if integer < 0 => return Some(integer.into()),
+        _ => {}
+    }
+    let (float, typed) = (text.parse::<f64>().ok()?, digits(text));
+    // Programs print a float in its shortest form, or else to 17 digits.
+    let is_held = typed == digits(&format!("{float:e}"))
+        || (typed.len() == 17 && typed == digits(&format!("{float:.16e}")));
+    Number::from_f64(float).filter(|_| is_held)
+}
+
+/// A number's significant digits.
+fn digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("9007199254740993", "9007199254740993")]
+    #[case("18446744073709551615", "18446744073709551615")]
+    #[case("-9223372036854775808", "-9223372036854775808")]
+    #[case("1.0", "1.0")]
+    #[case("1.50", "1.5")]
+    #[case("1E3", "1000.0")]
+    #[case("-0", "-0.0")]
+    #[case("0.10000000000000001", "0.1")]
+    #[case("18446744073709551616", r#""18446744073709551616""#)]
+    #[case("9007199254740993.0", r#""9007199254740993.0""#)]
+    #[case("0.1234567890123456789", r#""0.1234567890123456789""#)]
+    #[case("1e400", r#""1e400""#)]
+    #[case("1e-400", r#""1e-400""#)]
+    fn a_number_is_held_or_else_kept_as_text(#[case] typed: &str, #[case] shown: &str) {
+        let text = format!(r#"{{"a\"1.5": [{typed}]}}"#);
+        assert_eq!(parse_or_text(&text)["a\"1.5"][0].to_string(), shown);
+        assert_eq!(check(&text).is_ok(), !shown.starts_with('"'));
+    }
+
+    #[test]
+    fn every_float_comes_back_as_it_was_written() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let floats = std::iter::repeat_with(|| f64::from_bits(random.u64(..)));
+        for float in floats.filter(|float| float.is_finite()).take(2000) {
+            let read: f64 = decode(&Value::from(float).to_string()).unwrap();
+            assert_eq!(read.to_bits(), float.to_bits(), "{float:e}");
+        }
+    }
+
+    #[test]
+    fn text_and_values_meet_the_same_limit_of_depth() {
+        let nested = |depth| format!("{}0.5{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(parse_or_text(&nested(DEEPEST)).is_array());
+        assert!(!is_too_deep(&decode(&nested(DEEPEST)).unwrap()));
+        assert!(is_too_deep(&decode(&nested(DEEPEST + 1)).unwrap()));
+        for depth in [DEEPEST + 1, 100_000] {
+            assert!(matches!(check(&nested(depth)), Err(Flaw::TooDeep)));
+            assert!(parse_or_text(&nested(depth)).is_string());
+        }
+        assert!(decode::<Value>(&nested(100_000)).is_err());
+    }
+}
