@@ -46,6 +46,19 @@ pub(crate) fn scenarios_in(root: &Path) -> Command {
     command
 }
 
+/// The scenario target of the app whose tools misbehave, with `root` as its project.
+pub(crate) fn unruly_in(root: &Path) -> Command {
+    with_limit("-c 0", root)
+}
+
+/// [`unruly_in`], under a `ulimit`. A file that outgrows its limit fails as on a full disk.
+pub(crate) fn with_limit(limit: &str, root: &Path) -> Command {
+    let mut command = run_in(Command::new("sh"), root);
+    command.args(["-c", &format!("trap '' XFSZ; ulimit {limit}; exec \"$0\"")]);
+    command.arg(protocol_fixtures::program("unruly")).env("CARGO_MANIFEST_DIR", root);
+    command
+}
+
 /// `cargo harness`, started in `root`.
 pub(crate) fn cargo_harness(root: &Path) -> Command {
     run_in(Command::new(env!("CARGO_BIN_EXE_cargo-harness")), root)
