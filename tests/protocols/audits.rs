@@ -63,3 +63,13 @@ fn a_fault_is_found(
     assert_eq!(each(&report["findings"], "check", |_| true), [check]);
     Ok(())
 }
+
+#[test]
+fn one_slow_start_is_not_a_finding() -> Result<()> {
+    let desk = r#"protocol = 'acp'
+        command = ['sh', '-c', 'mkdir {root}/was-slow && sleep 600; exec acp-agent']
+        timeout = '5s'"#;
+    let report = audit(desk, "", Some("approve"))?;
+    assert_eq!([&report["verdict"], &report["findings"]], [&json!("passed"), &json!([])]);
+    Ok(())
+}

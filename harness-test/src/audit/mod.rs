@@ -30,7 +30,7 @@ pub use self::report::{AuditReport, Finding, PathResult, PathStatus, Verdict};
 pub(crate) use self::target::SetUp;
 use self::target::Target;
 pub use self::walk::AuditRecord;
-use self::walk::{ToolAudit, Walk};
+use self::walk::{Halt, ToolAudit, Walk};
 use crate::base::error::{Code, Error};
 use crate::base::lock;
 use crate::command::AuditArgs;
@@ -108,7 +108,13 @@ impl Auditor<'_> {
     ) -> Result<Vec<Walk>, Error> {
         progress.advance(0, variants.len());
         let walks = side_by_side(&variants, |variant| {
-            let walk = Driver::walk(self.launcher, target, variant);
+            let mut walk = Driver::walk(self.launcher, target, variant);
+            // The first wait also pays for a program's start, which a busy machine can stretch.
+            let timed_out_early =
+                |walk: &Walk| matches!(walk.halt, Some(Halt::TimedOut(_))) && walk.given.is_empty();
+            if walk.as_ref().is_ok_and(timed_out_early) {
+                walk = Driver::walk(self.launcher, target, variant);
+            }
             progress.advance(1, 0);
             walk
         });

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-agent = Agent("openai-chat:gpt-5", output_type=[str, DeferredToolRequests])
+agent = Agent("openai-chat:mock", output_type=[str, DeferredToolRequests])
 
 
 def record(file: str, line: str) -> str:
