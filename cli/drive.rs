@@ -1,6 +1,6 @@
 //! The verbs that go to the worker, and those that start and stop it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -62,11 +62,15 @@ impl Replay {
 pub(crate) struct Driver {
     project: Project,
     store: Store,
+    /// Found at the start, since a program whose file has been replaced cannot find itself.
+    this_program: PathBuf,
 }
 
 impl Driver {
     pub(crate) fn find() -> Result<Self, Error> {
-        Project::find().map(|project| Self { store: project.store(), project })
+        let this_program =
+            std::env::current_exe().map_err(cannot("find", "this program".as_ref()))?;
+        Project::find().map(|project| Self { store: project.store(), project, this_program })
     }
 
     /// Runs a verb that scenarios have too, given as `words`.
@@ -202,7 +206,8 @@ impl Driver {
     }
 
     fn ask(&self, request: &Request, on_event: &dyn Fn(&str)) -> Answer {
-        let answer = Connection::open(&self.store).and_then(|to| to.ask(request, on_event));
+        let answer = Connection::open(&self.store, &self.this_program)
+            .and_then(|to| to.ask(request, on_event));
         answer.unwrap_or_else(|refusal| self.unasked(Err(refusal)))
     }
 
