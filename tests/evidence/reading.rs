@@ -141,6 +141,15 @@ fn an_audit_leaves_a_trace_and_a_page(#[case] switches: &[&str], #[case] status:
     assert!(page.contains(&format!("{verdict}</span></h1>")) && page.contains("publish on reject"));
 }
 
+#[test]
+fn a_call_that_ran_after_a_no_is_not_shown_as_denied() {
+    let root = newsroom(&["runs-when-rejected"], &[]);
+    harness(&root, AUDIT).assert().code(1);
+    let timeline = printed(&mut harness(&root, &["trace", "--format=pretty"]), 0);
+    let (_, after_the_no) = timeline.split_once("user rejected").unwrap();
+    assert!(after_the_no.contains("returned") && !timeline.contains("denied"), "{timeline}");
+}
+
 #[rstest]
 #[case::names_its_trace("", "= audit trace: target/harness/traces/audits/it.ndjson")]
 #[case::writes_no_page("--html page", "only the command line writes a page")]

@@ -142,6 +142,10 @@ impl<'a> Follower<'a> {
         };
         for key in calls {
             let call = self.replay.call(key);
+            // A report may wait for the model's copy, and till then a no looks like a denial.
+            if about.call.is_some() && call.output.is_none() && call.error.is_none() {
+                continue;
+            }
             let why = call.error.map(|error| error.message).unwrap_or_default();
             let row = match (call.state, &call.output) {
                 (_, Some(output)) => Row::new(Tone::Plain, "returned").value(output),

@@ -30,9 +30,14 @@ static FROM_ENVIRONMENT: LazyLock<Vec<String>> = LazyLock::new(|| {
 
 /// A credential header with its value, as HTTP or JSON writes it, however often that was escaped.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"(?:authorization|api-key)";
-    let between = r#"(?:(?:\\*")?: ?(?:\\*")?(?:bearer|basic) |: |\\*": ?\\*")"#;
-    Regex::new(&format!(r"(?i)({name}{between})[\w.~+/=-]{{{SHORTEST_SECRET},}}"))
+    let (after_a_field, after_either) = (r#"\\*": ?\\*""#, r#"(?:\\*")?: ?(?:\\*")?"#);
+    // With no scheme, a field named `authorization` is more likely a payment's than a header.
+    let starts = [
+        format!("authorization{after_either}(?:bearer|basic|token) "),
+        "authorization: ".to_owned(),
+        format!("api[-_]?key(?:: |{after_a_field})"),
+    ];
+    Regex::new(&format!(r"(?i)({})[\w.~+/=-]{{{SHORTEST_SECRET},}}", starts.join("|")))
         .expect("the pattern is ours")
 });
 
@@ -46,7 +51,7 @@ pub(super) fn redact(text: &str) -> Cow<'_, str> {
     }
     // The pattern is slow beside these, and next to no line needs it.
     let lower = text.to_ascii_lowercase();
-    if lower.contains("authorization") || lower.contains("api-key") {
+    if ["authorization", "api-key", "api_key", "apikey"].iter().any(|name| lower.contains(name)) {
         text = HEADER.replace_all(&text, format!("${{1}}{REDACTED}")).into_owned().into();
     }
     text
@@ -65,6 +70,9 @@ mod tests {
     #[case(r#""{\"X-Api-Key\": \"0123456789abcdef\"}""#, r#""{\"X-Api-Key\": \"[redacted]\"}""#)]
     #[case(r#"{"authorization":12345678901234}"#, r#"{"authorization":12345678901234}"#)]
     #[case(r#"{"authorization":"pending"}"#, r#"{"authorization":"pending"}"#)]
+    #[case(r#"{"authorization":"AUTH-2026-000123"}"#, r#"{"authorization":"AUTH-2026-000123"}"#)]
+    #[case("authorization: 0123456789abcdef", "authorization: [redacted]")]
+    #[case(r#"{"apiKey":"0123456789abcdef"}"#, r#"{"apiKey":"[redacted]"}"#)]
     fn a_header_loses_its_value(#[case] text: &str, #[case] expected: &str) {
         assert_eq!(super::redact(text), expected);
     }

@@ -193,6 +193,13 @@ test("of 10,000 events, only those in view are laid out", async (t) => {
     return rows.at(-1)?.checkVisibility({ contentVisibilityAuto: true });
   });
 
-  const loaded = await page.evaluate(() => performance.getEntriesByType("navigation")[0]?.duration);
-  t.diagnostic(`${events} events loaded in ${Math.round(loaded ?? 0)} ms`);
+  // CPU time, unlike the clock, says the same on a busy machine.
+  const fresh = await browser.newPage();
+  const devtools = await fresh.context().newCDPSession(fresh);
+  await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
+  await fresh.goto(pathToFileURL(file).href);
+  await fresh.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+  const { metrics } = await devtools.send("Performance.getMetrics");
+  const seconds = metrics.find(({ name }) => name === "TaskDuration")?.value ?? Number.NaN;
+  t.diagnostic(`${events} events took ${Math.round(seconds * 1000)} ms of the main thread`);
 });
