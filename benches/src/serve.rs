@@ -23,7 +23,9 @@ const OURS: &str = "harness-test";
 const FLOOR: &str = "hyper";
 const SERVERS: [&str; 6] =
     [OURS, FLOOR, "llmposter", "wiremock, canned", "wiremock, matching", "aimock"];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
+/// Long enough for Node to compile its hot code.
+const WARM_UP: Duration = Duration::from_millis(800);
 const ROUND: Duration = Duration::from_millis(400);
 
 pub fn run() -> Result {
@@ -123,12 +125,12 @@ impl Server {
         Ok(body)
     }
 
-    /// User and system time on all of its threads, after a round to warm up.
+    /// User and system time on all of its threads, once it is warm.
     fn cpu_per_request(&self, request: &str) -> Result<f64> {
         self.reply(request)?;
         let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(self.process.id().try_into()?))?;
         let mut load = Load::new(self.port, request)?;
-        load.keep_up(ROUND)?;
+        load.keep_up(WARM_UP)?;
         let before = clock.now()?;
         let requests = load.keep_up(ROUND)?;
         Ok(Duration::from(clock.now()? - before).as_secs_f64() / requests as f64)
