@@ -54,6 +54,8 @@ struct Conversation {
     /// The thread is `args.thread`.
     blocks: Blocks,
     pending: Vec<Value>,
+    /// The last turn left its run blocked, or still going at its deadline.
+    has_open_run: bool,
     /// How many commands have yet to give their turn.
     under_way: usize,
     cancel: Cancel,
@@ -82,6 +84,7 @@ impl Chat {
             generation: 0,
             blocks: Blocks::default(),
             pending: Vec::new(),
+            has_open_run: false,
             under_way: 0,
             cancel: Cancel::NotWanted,
             status: 0,
@@ -145,7 +148,7 @@ impl Conversation {
     }
 
     fn is_active(&self) -> bool {
-        self.under_way > 0 || !self.pending.is_empty()
+        self.under_way > 0 || self.has_open_run
     }
 
     fn take(&mut self, line: &str) -> Result<(), Error> {
@@ -313,6 +316,7 @@ impl Conversation {
 
     fn ask_about(&mut self, thread: &Value) {
         self.pending = thread["pending"].as_array().cloned().unwrap_or_default();
+        self.has_open_run = thread["activeRunId"].is_string();
         self.pending.iter().take(1).for_each(blocks::ask);
     }
 
@@ -343,13 +347,10 @@ impl Conversation {
     fn refused(&mut self, refusal: &Error) {
         block("error", format!("{refusal:#}").trim_start_matches("error: "));
         self.status = refusal.code().exit_status();
-        if refusal.code() == Code::TurnTimeout {
-            block("note", "the run is still going");
-        }
     }
 
     fn forget_thread(&mut self) {
-        (self.args.thread, self.blocks) = (None, Blocks::default());
+        (self.args.thread, self.blocks, self.has_open_run) = (None, Blocks::default(), false);
         self.pending.clear();
     }
 

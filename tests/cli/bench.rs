@@ -123,9 +123,21 @@ impl Bench {
     }
 
     pub(crate) fn spawn(&self, line: &str) -> Running {
-        let mut command = self.command(line);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Running { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+        Running::start(self.command(line))
+    }
+
+    /// Copies of a command, which all begin at the same moment.
+    pub(crate) fn spawn_together(&self, count: usize, line: &str) -> Vec<Running> {
+        let at_the_gate = |_| {
+            let mut shell = self.program("sh");
+            shell.args(["-c", &format!("echo ready; read go; exec \"$0\" {line}")]);
+            shell.arg(env!("CARGO_BIN_EXE_cargo-harness"));
+            Running::start(shell)
+        };
+        let mut all: Vec<_> = (0..count).map(at_the_gate).collect();
+        all.iter_mut().for_each(|one| one.read_until("ready"));
+        all.iter_mut().for_each(|one| drop(one.child.stdin.take()));
+        all
     }
 
     /// A `send` whose reply is held.
@@ -144,6 +156,11 @@ impl Drop for Bench {
 }
 
 impl Running {
+    fn start(mut command: Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
     #[track_caller]
     pub(crate) fn read_until(&mut self, text: &str) {
         assert!(self.lines.any(|line| line.unwrap().contains(text)), "it ended before {text:?}");

@@ -40,7 +40,7 @@ fn a_stop_reaches_a_run_that_a_send_waits_for() {
 #[test]
 fn ten_commands_at_once_start_one_worker() {
     let bench = Bench::newsroom();
-    let commands: Vec<_> = (0..10).map(|_| bench.spawn("start --output ndjson")).collect();
+    let commands = bench.spawn_together(10, "start --output ndjson --idle-timeout 1m");
     let mut workers: Vec<_> =
         commands.into_iter().map(|command| command.end().1["pid"].take()).collect();
     workers.dedup();
