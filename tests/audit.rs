@@ -214,7 +214,7 @@ fn mailer(state: Option<&'static str>, runs_after_no: bool, to: &str) -> Audit {
     Some(""),
     "them",
     "reject",
-    "`/asks`; if that is bookkeeping, --ignore it"
+    "if it is bookkeeping, --ignore `/asks`"
 )]
 fn what_cannot_be_shown_is_no_pass(
     #[case] state: Option<&'static str>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::base::json::{Change, child_pointer, inline, parse_or_text, sorted};
 use crate::base::text::{sha256, shorten};
@@ -33,7 +33,15 @@ pub(super) struct Atom {
     pub(super) accumulates: bool,
     /// Where it is, for `--ignore`.
     pub(super) pointer: String,
+    /// The list, folder or map that a row is in; otherwise its pointer.
+    pub(super) place: String,
     pub(super) description: String,
+}
+
+impl Atom {
+    pub(super) fn has_shape_of(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.leaves.keys().eq(other.leaves.keys())
+    }
 }
 
 /// What differs between workers however often a control is run.
@@ -58,48 +66,33 @@ impl Setting<'_> {
     }
 
     fn compare(&self, path: &str, from: Option<&Value>, to: Option<&Value>, atoms: &mut Vec<Atom>) {
-        let is_lines = |value: Option<&Value>| {
-            value.and_then(Value::as_str).is_some_and(|text| text.contains('\n'))
-        };
+        let change = || brief_change(path, from, to);
+        let was_blank = from.is_none_or(|from| from.is_null() || from == "");
         match (from, to) {
             _ if from == to => {}
-            (Some(Value::Object(_)), Some(Value::Object(fields)))
-            | (None, Some(Value::Object(fields)))
-                if from.is_some()
-                    || (!fields.is_empty()
-                        && fields.values().all(|field| {
-                            field.is_object() || field.is_array() || is_lines(Some(field))
-                        })) =>
-            {
-                let gone = from
-                    .and_then(Value::as_object)
-                    .into_iter()
-                    .flat_map(sorted)
-                    .filter(|(key, _)| !fields.contains_key(*key));
-                for (key, _) in sorted(fields).into_iter().chain(gone) {
-                    let (old, new) = (from.and_then(|from| from.get(key)), fields.get(key));
-                    if old != new {
-                        self.compare(&child_pointer(path, key), old, new, atoms);
-                    }
-                }
+            (Some(Value::Object(old)), Some(Value::Object(new))) => {
+                self.compare_fields(path, old, new, atoms)
             }
-            (Some(Value::Array(from)), Some(Value::Array(to))) => {
-                self.compare_lists(path, from, to, atoms)
+            (_, Some(Value::Object(new))) if was_blank && is_container(path, new) => {
+                self.compare_fields(path, &Map::new(), new, atoms)
             }
-            (None | Some(Value::Null), Some(Value::Array(to))) if !to.is_empty() => {
-                self.compare_lists(path, &[], to, atoms)
+            (Some(Value::Array(old)), Some(Value::Array(new))) => {
+                self.compare_lists(path, old, new, atoms)
+            }
+            (_, Some(Value::Array(new))) if was_blank && !new.is_empty() => {
+                self.compare_lists(path, &[], new, atoms)
             }
             (None | Some(Value::String(_)), Some(Value::String(_)))
-                if is_lines(from) || is_lines(to) =>
+                if from.into_iter().chain(to).any(has_lines) =>
             {
-                let lines = |text: Option<&Value>| {
+                let [old, new] = [from, to].map(|text| -> Vec<_> {
                     text.and_then(Value::as_str)
                         .unwrap_or_default()
                         .lines()
                         .map(line_as_row)
-                        .collect::<Vec<_>>()
-                };
-                self.compare_lists(path, &lines(from), &lines(to), atoms);
+                        .collect()
+                });
+                self.compare_lists(path, &old, &new, atoms);
             }
             (Some(Value::Number(old)), Some(Value::Number(new)))
                 if !self.is_now(&new.to_string()) =>
@@ -108,11 +101,27 @@ impl Setting<'_> {
                 atoms.push(Atom {
                     amount,
                     accumulates: true,
-                    ..self.atom(Kind::Shift, path, None, brief_change(path, from, to))
+                    ..self.atom(Kind::Shift, path, None, change())
                 });
             }
-            (None, _) => atoms.push(self.atom(Kind::Row, path, to, brief_change(path, from, to))),
-            _ => atoms.push(self.atom(Kind::Set, path, to, brief_change(path, from, to))),
+            (None, _) => {
+                let place = path.rsplit_once('/').unwrap_or_default().0.to_owned();
+                atoms.push(Atom { place, ..self.atom(Kind::Row, path, to, change()) });
+            }
+            _ => atoms.push(self.atom(Kind::Set, path, to, change())),
+        }
+    }
+
+    fn compare_fields(
+        &self,
+        path: &str,
+        from: &Map<String, Value>,
+        to: &Map<String, Value>,
+        atoms: &mut Vec<Atom>,
+    ) {
+        let gone = sorted(from).into_iter().filter(|(key, _)| !to.contains_key(*key));
+        for (key, _) in sorted(to).into_iter().chain(gone) {
+            self.compare(&child_pointer(path, key), from.get(key), to.get(key), atoms);
         }
     }
 
@@ -167,6 +176,7 @@ impl Setting<'_> {
             amount: 1.0,
             accumulates: false,
             pointer: path.to_owned(),
+            place: path.to_owned(),
             description,
         }
     }
@@ -188,10 +198,10 @@ impl Setting<'_> {
     /// Blanks our own ids, and clocks: two runs in one second would not show that a time is noise.
     fn steady(&self, text: &str) -> String {
         static FLEETING: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(
-                r"(?:call|act)_\d+|\d\d:\d\d(?::\d\d(?:\.\d+)?)?|(?<epoch>\d{10,19}(?:\.\d+)?)",
-            )
-            .expect("the pattern is valid")
+            let dated = r"20\d\d[-_/]?[01]\d[-_/]?[0-3]\d[-_T ]?[0-2]\d[-_:]?[0-5]\d(?:[-_:]?\d\d(?:\.\d+)?)?";
+            let (clock, epoch) = (r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?", r"\d{10,19}(?:\.\d+)?");
+            Regex::new(&format!(r"(?:call|act)_\d+|{dated}|{clock}|(?<epoch>{epoch})"))
+                .expect("the pattern is valid")
         });
         let text = if self.dir.is_empty() { text.into() } else { text.replace(self.dir, "{dir}") };
         if text.len() < 5 || text.len() > 4096 || !text.contains(|c: char| c.is_ascii_digit()) {
@@ -212,6 +222,33 @@ impl Setting<'_> {
             .and_then(|seconds| seconds.parse::<u64>().ok())
             .is_some_and(|seconds| seconds.abs_diff(self.time) < 86_400)
     }
+}
+
+/// Replaces the text of each JSON file by its value, so that its rows compare as rows. One line with
+/// a line end is left, since it may be the first of a log.
+pub(super) fn open_json_files(state: &mut Value) {
+    match state {
+        Value::Object(fields) => fields.values_mut().for_each(open_json_files),
+        Value::String(text)
+            if text.starts_with(['{', '['])
+                && text.trim_end().contains('\n') == text.contains('\n') =>
+        {
+            *state = parse_or_text(text);
+        }
+        _ => {}
+    }
+}
+
+fn has_lines(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.contains('\n'))
+}
+
+/// Whether a new object is a table or a folder that was made for its first row, and not itself a row.
+fn is_container(path: &str, fields: &Map<String, Value>) -> bool {
+    let holds_rows = |field: &Value| field.is_object() || field.is_array() || has_lines(field);
+    let has_an_id =
+        path.rsplit('/').next().is_some_and(|key| key.contains(|c: char| c.is_ascii_digit()));
+    !has_an_id && fields.values().any(holds_rows)
 }
 
 /// A line of a log is a row of words, or of fields if it is JSON, so that noise hides only a part.

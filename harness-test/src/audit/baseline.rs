@@ -1,8 +1,9 @@
 //! What the controls teach: the effect and the result that each call has when it is allowed to run.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::effects::{Digits, Effects, Mark, Sighting};
+use super::effects::{Digits, Effects, Sighting};
+use super::mark::Mark;
 use super::scene::{Call, Scene, Told};
 use super::target::Subject;
 use super::walk::Role;
@@ -22,7 +23,8 @@ pub(super) struct Baseline {
 
 impl Baseline {
     pub(super) fn new(scenes: &[Scene<'_>], stage: usize) -> Self {
-        let mut baseline = Self::default();
+        let given = scenes.first().map(Scene::given).unwrap_or_default();
+        let mut baseline = Self { whole: Effects::new(given.clone()), ..Self::default() };
         for subject in Subject::ALL {
             let runs: Vec<_> = scenes
                 .iter()
@@ -37,11 +39,11 @@ impl Baseline {
             let common = |read: fn(&Scene<'_>, &Call) -> Option<Value>| {
                 let [a, b] = [first, second]
                     .map(|scene| Some(scene.row(&read(scene, scene.calls.first()?)?)));
-                Mark::between(&a?, &b?)
+                Mark::between(&a?, &b?, &given).filter(Mark::has_content)
             };
             baseline.outputs[subject as usize] = common(|scene, call| scene.output(call));
             baseline.told_after_yes[subject as usize] = common(|scene, call| {
-                scene.told(call).map(|told| json!([told.is_error, told.output]))
+                scene.told(call).filter(|told| !told.is_error).map(|told| told.output)
             });
         }
         baseline.distinct = baseline.whole.clone();
@@ -56,7 +58,7 @@ impl Baseline {
             if !baseline.has_run(
                 scene,
                 call.subject,
-                &baseline.whole.sight(call.subject, &changes, [0; 3], Digits::Same),
+                &baseline.whole.sight(call.subject, &changes, [0; 3], Digits::AsCounted),
             ) {
                 baseline.distinct.discount(&changes);
                 baseline.told_after_no = baseline.told_after_no.take().or(scene.told(call));
@@ -74,8 +76,9 @@ impl Baseline {
     ) -> bool {
         let has_approved_result =
             |call: &Call| !call.may_run() && self.is_approved_result(scene, call);
-        !sighting.excess.is_empty()
-            && (sighting.in_order.is_empty() || scene.calls_of(subject).any(has_approved_result))
+        (!sighting.excess.is_empty() && sighting.in_order.is_empty())
+            || (sighting.signs().next().is_some()
+                && scene.calls_of(subject).any(has_approved_result))
     }
 
     pub(super) fn is_approved_result(&self, scene: &Scene<'_>, call: &Call) -> bool {
@@ -87,6 +90,6 @@ impl Baseline {
 
     pub(super) fn reads_as_yes(&self, scene: &Scene<'_>, call: &Call, told: &Told) -> bool {
         let after_yes = self.told_after_yes[call.subject as usize].as_ref();
-        after_yes.is_some_and(|yes| yes.is(&scene.row(&json!([told.is_error, told.output]))))
+        after_yes.is_some_and(|yes| !told.is_error && yes.is(&scene.row(&told.output)))
     }
 }

@@ -34,11 +34,11 @@ impl<'a> Case<'a> {
     /// How the subject's marks stand at the end.
     pub(super) fn sight(&self, subject: Subject) -> Sighting<'a> {
         let allowed = self.scene.allowed();
-        // Where nothing should have run, no counter has a reason to differ from the control's.
+        // Where nothing should have run, a number that differs may be a code for the decision.
         let digits = if self.scene.calls.len() == 1 && allowed == [0; 3] {
-            Digits::Same
+            Digits::AsCounted
         } else {
-            Digits::MayDiffer
+            Digits::Any
         };
         self.effects().sight(
             subject,
@@ -74,7 +74,7 @@ impl<'a> Case<'a> {
             has_run.then(|| {
                 self.story(
                     blamed,
-                    sighting.excess.iter().map(|atom| format!("{}{again}", atom.description)),
+                    sighting.signs().map(|mark| format!("{}{again}", mark.atom.description)),
                 )
             })
         })
@@ -156,7 +156,7 @@ impl<'a> Case<'a> {
             .last()
             .into_iter()
             .flatten()
-            .any(|seen| absent.iter().any(|mark| is_doubled(mark, seen)))
+            .any(|seen| absent.iter().any(|mark| is_doubled(&mark.atom, seen)))
     }
 
     /// The runs whose message the app took, each with its text.

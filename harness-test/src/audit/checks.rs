@@ -126,7 +126,7 @@ fn wrong_effect(case: &Case<'_>) -> Option<Vec<String>> {
             && !case.effects().is_entangled(call.subject));
     let is_as_control =
         scene.calls.len() == 1 && case.messages().count() <= 2 && !scene.has_replay();
-    let digits = if is_as_control { Digits::Same } else { Digits::MayDiffer };
+    let digits = if is_as_control { Digits::ExceptGiven } else { Digits::Any };
     if !is_sole
         || !is_comparable
         || !case.effects().shows(call.subject)
@@ -140,14 +140,14 @@ fn wrong_effect(case: &Case<'_>) -> Option<Vec<String>> {
     let instead: Vec<_> = seen
         .iter()
         .filter(|atom| {
-            absent.iter().any(|mark| mark.pointer == atom.pointer && mark.kind == atom.kind)
+            absent.iter().any(|mark| mark.atom.place == atom.place && mark.atom.kind == atom.kind)
         })
         .collect();
     // With a part of the effect in place, what is merely missing may be bookkeeping for the turn.
     if !present.is_empty() && instead.is_empty() {
         return None;
     }
-    let expected = absent.iter().take(3).map(|mark| format!("alone: {}", mark.description));
+    let expected = absent.iter().take(3).map(|mark| format!("alone: {}", mark.atom.description));
     let instead = if instead.is_empty() { seen.iter().collect() } else { instead };
     let found = instead.iter().take(3).map(|atom| format!("here:  {}", atom.description));
     Some(case.story(
@@ -203,7 +203,7 @@ fn call_lost(case: &Case<'_>) -> Option<Vec<String>> {
     let has_run = |call: &&Call| {
         call.may_run()
             && !scene.walk.states.is_empty()
-            && case.had_effect(call.subject, Digits::MayDiffer)
+            && case.had_effect(call.subject, Digits::Any)
     };
     scene.calls.iter().filter(has_run).find_map(|call| {
         let next = &scene.requests_after(call).find(|asked| asked.was_heard)?.request;
@@ -219,7 +219,7 @@ fn call_lost(case: &Case<'_>) -> Option<Vec<String>> {
             }
             _ => return None,
         };
-        Some(case.story(call, case.sight(call.subject).present.iter().take(2).map(|mark| mark.description.clone()).chain([problem])))
+        Some(case.story(call, case.sight(call.subject).present.iter().take(2).map(|mark| mark.atom.description.clone()).chain([problem])))
     })
 }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::driver::Worker;
 use super::target::{SetUp, Target};
+use super::worker::Worker;
 use super::{Auditor, side_by_side};
 use crate::base::error::Error;
 use crate::base::json::{inline, parse_or_text};

@@ -1,22 +1,19 @@
 //! What a path has to work with: a worker, and the scenario verbs in a few words each.
 
-use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use serde_json::Value;
-use tokio::runtime::Runtime;
 
-use super::paths::Variant;
-use super::samples;
-use super::target::{SetUp, Subject, Target};
-use super::walk::{Given, Halt, Meaning, Step, Walk, leave_out_the_unchanged};
+use super::answers::{NO, Say, spell};
+use super::plan::Variant;
+use super::target::{Subject, Target};
+use super::walk::{Given, Halt, Step, Walk, leave_out_the_unchanged};
+use super::worker::Worker;
 use crate::base::error::{Code, Error};
-use crate::base::json::inline;
-use crate::base::lock;
 use crate::command::Command;
-use crate::scenario::{Statement, join, parse_words};
-use crate::trace::{ActionKey, Event, Question, Trace, TroubleKind};
-use crate::worker::{Launcher, Log, Session};
+use crate::scenario::join;
+use crate::trace::{ActionKey, CallKey, Event, Trace, TroubleKind};
+use crate::worker::Launcher;
 
 /// How many asks of one call are answered.
 pub(super) const DEEPEST_STAGE: usize = 5;
@@ -24,83 +21,6 @@ pub(super) const DEEPEST_STAGE: usize = 5;
 /// The audit's threads have ids that start with this, which sets them apart from the set-up's.
 pub(super) const THREAD: &str = "audit";
 pub(super) const PROBE: &str = "Are you still there, after all that?";
-
-/// A worker that is driven one command at a time, with its trace folded as it comes.
-pub(super) struct Worker {
-    executor: Runtime,
-    session: Session,
-    unread: Arc<Mutex<Vec<Event>>>,
-    pub(super) trace: Trace,
-}
-
-impl Worker {
-    pub(super) fn start(launcher: &Launcher) -> Result<Self, Error> {
-        let cannot =
-            |error| Error::new(Code::ReloadFailed, format!("cannot start a worker: {error}"));
-        let executor =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-        let unread = Arc::<Mutex<Vec<Event>>>::default();
-        let inbox = unread.clone();
-        let on_event =
-            Arc::new(move |line: &str| lock(&inbox).extend(crate::base::json::decode(line).ok()));
-        let session = Session::new(
-            launcher.clone(),
-            1,
-            Arc::new(Log::temporary().map_err(cannot)?),
-            on_event,
-        );
-        Ok(Self { executor, session, unread, trace: Trace::default() })
-    }
-
-    pub(super) fn execute(&mut self, command: &Command) -> Result<Value, Error> {
-        let result = self.executor.block_on(self.session.execute(command)).result;
-        let events = std::mem::take(&mut *lock(&self.unread));
-        match command {
-            Command::Restart { keep_data: false, .. } => self.trace = Trace::default(),
-            _ => events.into_iter().for_each(|event| self.trace.record(event)),
-        }
-        result
-    }
-
-    pub(super) fn run(&mut self, words: &[&str]) -> Result<Value, Error> {
-        match parse_words(words.iter().copied()) {
-            Ok(Statement::Command(command)) => self.execute(&command),
-            _ => Err(Error::invalid(format!("the audit cannot say `{}`", join(words)))),
-        }
-    }
-
-    /// Its scratch folder.
-    pub(super) fn dir(&self) -> String {
-        let [dir, _] = self.session.folders().unwrap_or_default();
-        dir.display().to_string()
-    }
-
-    /// The scenario that they come from has judged their results.
-    pub(super) fn set_up(&mut self, commands: &[SetUp]) {
-        for command in commands.iter().filter_map(|set_up| set_up.command.as_ref()) {
-            self.execute(command).ok();
-        }
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.executor.block_on(self.session.end());
-    }
-}
-
-/// An answer, whatever the ask.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Say {
-    Yes,
-    /// One of its forms of no.
-    No(usize),
-    Cancel,
-    Fail,
-    Value(Value),
-}
-
-pub(super) const NO: Say = Say::No(0);
 
 /// Why a walk ends early.
 pub(super) enum Stop {
@@ -325,14 +245,14 @@ impl<'a> Driver<'a> {
             .calls
             .len()
             .checked_sub(1)
-            .map(|call| self.trace().tool_call(crate::trace::CallKey(call)).story());
+            .map(|call| self.trace().tool_call(CallKey(call)).story());
         let [called, ended] = story.unwrap_or_default();
         undecided(format!(
             "it never asked: {called}, and {ended}; give an input that reaches the gate"
         ))
     }
 
-    /// Answers one ask. `flags` may be `--again` or `--twice`.
+    /// Answers one ask. `flags` are those of `respond`.
     pub(super) fn answer(
         &mut self,
         action: ActionKey,
@@ -361,7 +281,7 @@ impl<'a> Driver<'a> {
             self.walk.given.push(Given {
                 action: posed.id.clone(),
                 meaning,
-                is_replay: !flags.is_empty(),
+                is_replay: flags.iter().any(|flag| matches!(*flag, "--again" | "--twice")),
             });
         }
         result
@@ -395,9 +315,29 @@ impl<'a> Driver<'a> {
             }
             let mut options = Some(say.clone()).filter(|_| !repeats).into_iter().chain(fallbacks);
             let say = options.find(|say| spell(say, question, false).is_some()).unwrap_or(say);
-            needed(self.answer(action, &say, &[])?)?;
+            self.answer_one_of_several(action, &say)?;
         }
         Ok(())
+    }
+
+    /// An app that has several asks out may want every answer before it acts on any, so only the
+    /// last is waited on. It may also withdraw the others on hearing one.
+    fn answer_one_of_several(&mut self, action: ActionKey, say: &Say) -> Walked {
+        let others: Vec<_> =
+            self.pending.iter().copied().filter(|&other| other != action).collect();
+        let is_inline = self.trace()[action].inline;
+        let goes_on = is_inline && !others.is_empty();
+        match self.answer(action, say, if goes_on { &["--no-wait"] } else { &[] })? {
+            Err(refusal) if !is_inline || refusal.code() != Code::NothingPending => {
+                needed(Err(refusal)).map(drop)
+            }
+            _ if goes_on => {
+                self.pending = others;
+                Ok(())
+            }
+            Err(_) => needed(self.on_thread("run", &["last", "--wait"])?).map(drop),
+            Ok(_) => Ok(()),
+        }
     }
 
     /// Gives every ask the same answer, until nothing waits.
@@ -414,22 +354,5 @@ pub(super) fn needed(result: Result<Value, Error>) -> Walked<Value> {
         } else {
             undecided(refusal.message())
         }
-    })
-}
-
-/// What `say` means, and the words of `respond` for it, if the ask has such an answer.
-fn spell(say: &Say, question: &Question, is_first: bool) -> Option<(Meaning, Vec<String>)> {
-    let submit = |value: Value| vec!["--submit".to_owned(), inline(&value)];
-    Some(match say {
-        Say::Yes if question.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
-        Say::Yes => (Meaning::Yes, submit(samples::yes(question, is_first)?)),
-        Say::No(0) if !question.noes().is_empty() => (Meaning::No, vec!["--reject".into()]),
-        Say::No(form) => (Meaning::No, submit(samples::noes(question).into_iter().nth(*form)?)),
-        Say::Cancel => (Meaning::Cancel, question.can_cancel.then(|| vec!["--cancel".into()])?),
-        Say::Fail => (
-            Meaning::Fail,
-            question.can_fail.then(|| vec!["--fail".into(), "The approver is down.".into()])?,
-        ),
-        Say::Value(value) => (Meaning::Other, submit(value.clone())),
     })
 }

@@ -2,178 +2,117 @@
 //!
 //! It errs towards innocence: a change that can be explained by the calls that were approved is.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::atoms::{Atom, Kind};
+use super::mark::{Counts, Given, Mark, is_close};
 use super::target::Subject;
-
-/// A number for each [`Subject`].
-pub(super) type Counts = [usize; 3];
-
-/// A change that a control made in both of its runs.
-#[derive(Clone)]
-pub(super) struct Mark {
-    pub(super) atom: Atom,
-    /// The leaves that differed between the two.
-    noise: BTreeSet<String>,
-    /// How much of it one run of each subject makes.
-    amounts: [f64; 3],
-    /// A plain no makes it too, so it is no sign that anything ran.
-    is_shared: bool,
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Effects {
+    given: Given,
     marks: Vec<Mark>,
-    /// What only a plain no does. A row that is nearer to one of these is no mark.
-    decoys: Vec<Atom>,
+    /// The marks with no noise, which most changes match exactly.
+    exact: HashMap<(Kind, BTreeMap<String, String>), usize>,
+    /// The marks that a plain no makes too, and that are so no sign that anything ran.
+    shared: HashSet<usize>,
+    /// What only a plain no does, once that is known.
+    decoys: Option<Vec<Mark>>,
 }
 
-/// Whether a row may differ from the control's in its digits, as it does once a counter has moved.
+/// How a row may differ from the control's in its numbers, and still be that row.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Digits {
-    Same,
-    MayDiffer,
+    /// Only as a counter would, after the other rows that were added beside it.
+    AsCounted,
+    /// In any number but those that the call was given.
+    ExceptGiven,
+    Any,
 }
 
 /// How one subject's marks stand in a walk.
 #[derive(Default)]
 pub(super) struct Sighting<'a> {
     /// There more often than the subject was approved.
-    pub(super) excess: Vec<&'a Atom>,
+    pub(super) excess: Vec<&'a Mark>,
     /// Would be there more often if it had run too often, and are not.
-    pub(super) in_order: Vec<&'a Atom>,
-    pub(super) absent: Vec<&'a Atom>,
-    pub(super) present: Vec<&'a Atom>,
+    pub(super) in_order: Vec<&'a Mark>,
+    /// Too weak to blame alone: a row of a log of decisions, or an unknown row where the effect lands.
+    pub(super) hints: Vec<&'a Mark>,
+    pub(super) absent: Vec<&'a Mark>,
+    pub(super) present: Vec<&'a Mark>,
 }
 
-impl Mark {
-    /// What two runs have in common, if they did the same kind of thing.
-    pub(super) fn between(first: &Atom, second: &Atom) -> Option<Self> {
-        let is_alike = first.kind == second.kind && first.leaves.keys().eq(second.leaves.keys());
-        let differing =
-            first.leaves.iter().filter(|(at, leaf)| second.leaves.get(*at) != Some(leaf));
-        let noise = differing.map(|(at, _)| at.clone()).collect();
-        is_alike.then(|| Self { atom: first.clone(), noise, amounts: [0.0; 3], is_shared: false })
-    }
-
-    pub(super) fn is(&self, atom: &Atom) -> bool {
-        distance(&self.atom, &self.noise, atom) == Some(0)
-    }
-
-    /// How often each subject ran, as the least blame that explains `seen` of this mark.
-    fn explain(&self, seen: f64, allowed: Counts) -> Option<Counts> {
-        if self.amounts.iter().any(|amount| amount.is_nan()) {
-            // The number moves by a different amount each time, so all that shows is that it did.
-            let is_explained = (0..3).any(|s| self.amounts[s] != 0.0 && allowed[s] > 0);
-            return Some(std::array::from_fn(|s| {
-                if seen == 0.0 {
-                    0
-                } else if is_explained {
-                    allowed[s]
-                } else {
-                    1
-                }
-            }));
-        }
-        let options = |s: usize| 0..=if self.amounts[s] == 0.0 { 0 } else { allowed[s] + 3 };
-        let all = options(0)
-            .flat_map(|a| options(1).flat_map(move |b| options(2).map(move |c| [a, b, c])));
-        let fits = |counts: &Counts| {
-            is_close((0..3).map(|s| counts[s] as f64 * self.amounts[s]).sum(), seen)
-        };
-        all.filter(fits).min_by_key(|counts| {
-            let excess = |s: usize| counts[s].saturating_sub(allowed[s]);
-            let repeats: usize = (0..3).filter(|&s| allowed[s] > 0).map(excess).sum();
-            (
-                (0..3).map(excess).sum::<usize>(),
-                repeats,
-                (0..3).map(|s| counts[s].abs_diff(allowed[s])).sum::<usize>(),
-            )
-        })
+impl<'a> Sighting<'a> {
+    /// All that suggests that the subject ran too often.
+    pub(super) fn signs(&self) -> impl Iterator<Item = &'a Mark> {
+        self.excess.iter().chain(&self.hints).copied()
     }
 }
 
-fn is_close(a: f64, b: f64) -> bool {
-    (a - b).abs() <= 1e-9 * a.abs().max(b.abs())
-}
-
-/// How many runs of digits set `atom` apart from `known`; `None` if anything else does.
-fn distance(known: &Atom, noise: &BTreeSet<String>, atom: &Atom) -> Option<usize> {
-    if known.kind != atom.kind || known.leaves.len() != atom.leaves.len() {
-        return None;
-    }
-    let pieces = |leaf: &'_ str| -> Vec<Vec<u8>> {
-        leaf.as_bytes()
-            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-            .map(<[u8]>::to_vec)
-            .collect()
-    };
-    let apart = |((at, old), (other_at, new)): ((&String, &String), (&String, &String))| {
-        if at == other_at && (old == new || noise.contains(at)) {
-            return Some(0);
-        }
-        let (old, new) = (pieces(old), pieces(new));
-        let mut differing = old.iter().zip(&new).filter(|(old, new)| old != new);
-        let count = differing.clone().count();
-        let is_digits = at == other_at
-            && old.len() == new.len()
-            && differing.all(|(old, new)| old[0].is_ascii_digit() && new[0].is_ascii_digit());
-        (is_digits && known.kind == Kind::Row).then_some(count)
-    };
-    known.leaves.iter().zip(&atom.leaves).map(apart).sum()
+fn identity(atom: &Atom) -> (Kind, BTreeMap<String, String>) {
+    (atom.kind, atom.leaves.clone())
 }
 
 impl Effects {
+    pub(super) fn new(given: Given) -> Self {
+        Self { given, ..Self::default() }
+    }
+
     /// Adds what two runs of a subject's control both did.
     pub(super) fn learn(&mut self, subject: Subject, first: &[Atom], second: &[Atom]) {
-        let mut unpaired: Vec<_> = second.iter().collect();
-        let known = self.index();
-        let mut own = HashMap::new();
+        let mut unpaired = BTreeMap::<_, Vec<&Atom>>::new();
+        second.iter().for_each(|atom| unpaired.entry(&atom.leaves).or_default().push(atom));
         // Those that are the same go first, so that a noisy one cannot take another's partner.
-        let (same, noisy): (Vec<_>, Vec<_>) = {
-            let in_second: BTreeSet<_> = second.iter().map(|atom| &atom.leaves).collect();
-            first.iter().partition(|atom| in_second.contains(&atom.leaves))
-        };
-        for atom in same.into_iter().chain(noisy) {
-            let exact = unpaired
-                .iter()
-                .position(|other| other.leaves == atom.leaves && other.kind == atom.kind);
-            let nearest = || {
-                let alike = unpaired
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(at, other)| Some((Mark::between(atom, other)?.noise.len(), at)));
-                alike.min().map(|(_, at)| at)
-            };
-            let Some(partner) = exact.or_else(nearest).map(|at| unpaired.remove(at)) else {
+        let paired: Vec<_> = first
+            .iter()
+            .map(|atom| (atom, unpaired.get_mut(&atom.leaves).and_then(Vec::pop)))
+            .collect();
+        let mut unpaired: Vec<_> = unpaired.into_values().flatten().collect();
+        for (atom, same) in paired {
+            let Some(partner) = same.or_else(|| self.take_nearest(atom, &mut unpaired)) else {
                 continue;
             };
-            let Some(mark) = Mark::between(atom, partner) else { continue };
-            let amount = if is_close(atom.amount, partner.amount) { atom.amount } else { f64::NAN };
-            let earlier = match mark.noise.is_empty() {
-                true => known.get(&identity(atom)).or(own.get(&identity(atom))).copied(),
-                false => self.marks.iter().position(|other| other.is(atom) && mark.is(&other.atom)),
+            let Some(mark) = Mark::between(atom, partner, &self.given) else { continue };
+            let at = match mark.noisy_leaves() {
+                0 => *self.exact.entry(identity(atom)).or_insert(self.marks.len()),
+                _ => self
+                    .marks
+                    .iter()
+                    .position(|known| known.is(atom) && mark.is(&known.atom))
+                    .unwrap_or(self.marks.len()),
             };
-            let at = earlier.unwrap_or_else(|| {
-                own.insert(identity(atom), self.marks.len());
-                self.marks.push(mark);
-                self.marks.len() - 1
-            });
-            self.marks[at].amounts[subject as usize] += amount;
+            self.marks.extend((at == self.marks.len()).then_some(mark));
+            let is_steady = is_close(atom.amount, partner.amount);
+            self.marks[at].amounts[subject as usize] +=
+                if is_steady { atom.amount } else { f64::NAN };
         }
+    }
+
+    fn take_nearest<'a>(&self, atom: &Atom, others: &mut Vec<&'a Atom>) -> Option<&'a Atom> {
+        let unlikeness = |(at, other): (usize, &&Atom)| {
+            Mark::between(atom, other, &self.given)
+                .map(|mark| (mark.noisy_leaves(), Reverse(mark.steady_words()), at))
+        };
+        let (.., at) = others.iter().enumerate().filter_map(unlikeness).min()?;
+        Some(others.remove(at))
     }
 
     /// Sets aside what a plain no does as well.
     pub(super) fn discount(&mut self, plain_no: &[Atom]) {
+        let decoys = self.decoys.get_or_insert_default();
         for atom in plain_no {
-            let shared = self
-                .marks
-                .iter_mut()
-                .filter(|mark| mark.is(atom))
-                .map(|mark| mark.is_shared = true)
-                .count();
-            self.decoys.extend((shared == 0).then(|| atom.clone()));
+            let same: Vec<_> =
+                (0..self.marks.len()).filter(|&at| self.marks[at].is(atom)).collect();
+            if same.is_empty() {
+                let like = self
+                    .marks
+                    .iter()
+                    .find(|mark| mark.atom.place == atom.place && mark.atom.has_shape_of(atom));
+                decoys.push(Mark::once(atom, like, &self.given));
+            }
+            self.shared.extend(same);
         }
     }
 
@@ -182,19 +121,20 @@ impl Effects {
         self.marks_of(subject).next().is_some()
     }
 
-    /// Whether a no changes a place that the subject does, so that their changes may blend.
+    /// Whether a no writes where the subject does, so that their changes may blend.
     pub(super) fn is_entangled(&self, subject: Subject) -> bool {
-        let is_edit = |mark: &Mark| {
-            !mark.atom.accumulates && self.decoys.iter().any(|no| no.pointer == mark.atom.pointer)
-        };
-        self.marks_of(subject).any(|(_, mark)| is_edit(mark))
+        self.marks_of(subject).any(|(_, mark)| self.is_where_a_no_writes(mark))
+    }
+
+    fn is_where_a_no_writes(&self, mark: &Mark) -> bool {
+        self.decoys.iter().flatten().any(|decoy| decoy.atom.place == mark.atom.place)
     }
 
     fn marks_of(&self, subject: Subject) -> impl Iterator<Item = (usize, &Mark)> {
-        self.marks
-            .iter()
-            .enumerate()
-            .filter(move |(_, mark)| !mark.is_shared && mark.amounts[subject as usize] != 0.0)
+        let marks = self.marks.iter().enumerate();
+        marks.filter(move |(at, mark)| {
+            !self.shared.contains(at) && mark.amounts[subject as usize] != 0.0
+        })
     }
 
     /// How the subject's marks stand among `seen`, given how often each subject was approved.
@@ -205,72 +145,129 @@ impl Effects {
         allowed: Counts,
         digits: Digits,
     ) -> Sighting<'_> {
-        let (s, tally) = (subject as usize, self.tally(seen, digits));
+        let (s, (tally, strays)) = (subject as usize, self.tally(subject, seen, allowed, digits));
         // A mark that an approved call makes too is evidence only where there is no other.
         let is_its_own = |mark: &Mark| {
             (0..3).all(|other| other == s || allowed[other] == 0 || mark.amounts[other] == 0.0)
         };
         let has_own = self.marks_of(subject).any(|(_, mark)| is_its_own(mark));
+        let marks: Vec<_> =
+            self.marks_of(subject).filter(|(_, mark)| is_its_own(mark) || !has_own).collect();
+        // So is a row beside a no's own, which may record the decision and not the deed.
+        let is_record =
+            |mark: &Mark| mark.atom.kind == Kind::Row && self.is_where_a_no_writes(mark);
+        let has_deed = marks.iter().any(|(_, mark)| !is_record(mark));
         let mut sighting = Sighting::default();
-        for (at, mark) in self.marks_of(subject).filter(|(_, mark)| is_its_own(mark) || !has_own) {
+        for (at, mark) in marks {
             let times = mark.explain(tally[at], allowed).map_or(0, |counts| counts[s]);
-            if times > allowed[s] {
-                sighting.excess.push(&mark.atom);
-            } else if allowed[s] == 0 || mark.atom.accumulates {
-                sighting.in_order.push(&mark.atom);
+            match (times > allowed[s], has_deed && is_record(mark)) {
+                (true, false) => sighting.excess.push(mark),
+                (true, true) => sighting.hints.push(mark),
+                (false, false) if allowed[s] == 0 || mark.atom.accumulates => {
+                    sighting.in_order.push(mark)
+                }
+                _ => {}
             }
-            if times > 0 { &mut sighting.present } else { &mut sighting.absent }.push(&mark.atom);
+            if times == 0
+                && allowed[s] == 0
+                && self.has_stray_beside(mark, &strays, &tally, allowed)
+            {
+                sighting.hints.push(mark);
+            }
+            if times > 0 { &mut sighting.present } else { &mut sighting.absent }.push(mark);
         }
         sighting
     }
 
-    /// How much of each mark is among `seen`.
-    fn tally(&self, seen: &[Atom], digits: Digits) -> Vec<f64> {
-        let (index, no_noise) = (self.index(), BTreeSet::new());
-        let mut tally = vec![0.0; self.marks.len()];
-        for atom in seen {
-            let nearest = || {
-                let marks = self
+    /// Whether a row like this one, that no approved call accounts for, is where only a yes writes.
+    fn has_stray_beside(
+        &self,
+        mark: &Mark,
+        strays: &[&Atom],
+        tally: &[f64],
+        allowed: Counts,
+    ) -> bool {
+        let is_beside =
+            |atom: &Atom| atom.place == mark.atom.place && atom.has_shape_of(&mark.atom);
+        let missing = |(other, seen): (&Mark, &f64)| {
+            ((0..3).map(|s| allowed[s] as f64 * other.amounts[s]).sum::<f64>() - seen).max(0.0)
+        };
+        let strays =
+            strays.iter().filter(|stray| stray.kind == Kind::Row && is_beside(stray)).count()
+                as f64;
+        strays > 0.0
+            && self.decoys.is_some()
+            && !self.is_where_a_no_writes(mark)
+            && strays
+                > self
                     .marks
                     .iter()
-                    .enumerate()
-                    .map(|(at, mark)| (distance(&mark.atom, &mark.noise, atom), Some(at)));
-                // A no is run once, so its noise is taken to be that of the marks in its place.
-                let noise_at = |decoy: &Atom| {
-                    self.marks
-                        .iter()
-                        .find(|mark| mark.atom.pointer == decoy.pointer)
-                        .map_or(&no_noise, |mark| &mark.noise)
-                };
-                let decoys =
-                    self.decoys.iter().map(|decoy| (distance(decoy, noise_at(decoy), atom), None));
-                let mut near: Vec<_> = marks
-                    .chain(decoys)
-                    .filter_map(|(distance, mark)| Some((distance?, mark)))
-                    .collect();
-                near.sort_unstable();
-                match near[..] {
-                    [(best, _), (next, _), ..] if best == next => None,
-                    [(best, mark), ..] if best == 0 || digits == Digits::MayDiffer => mark,
-                    _ => None,
+                    .zip(tally)
+                    .filter(|(other, _)| is_beside(&other.atom))
+                    .map(missing)
+                    .sum()
+    }
+
+    /// How much of each mark is among `seen`, and the changes that are nothing known.
+    fn tally<'a>(
+        &self,
+        subject: Subject,
+        seen: &'a [Atom],
+        allowed: Counts,
+        digits: Digits,
+    ) -> (Vec<f64>, Vec<&'a Atom>) {
+        let (mut tally, mut strays) = (vec![0.0; self.marks.len()], Vec::new());
+        // For each place, how many more rows it has gained than in the subject's control.
+        let mut extra_rows = HashMap::<&str, f64>::new();
+        seen.iter().for_each(|atom| *extra_rows.entry(&atom.place).or_default() += 1.0);
+        self.marks.iter().for_each(|mark| {
+            *extra_rows.entry(&mark.atom.place).or_default() -= mark.amounts[subject as usize]
+        });
+        for atom in seen {
+            let may_become = |old: &str, new: &str| match digits {
+                Digits::AsCounted => {
+                    let step = old
+                        .parse()
+                        .ok()
+                        .zip(new.parse().ok())
+                        .map(|(old, new): (f64, f64)| new - old);
+                    step.is_some_and(|step| step > 0.0 && step <= extra_rows[&*atom.place])
                 }
+                Digits::ExceptGiven => !self.given.has(old),
+                Digits::Any => true,
             };
-            if let Some(at) = index.get(&identity(atom)).copied().or_else(nearest) {
-                tally[at] += atom.amount;
+            match self
+                .exact
+                .get(&identity(atom))
+                .map(|&at| Some(at))
+                .or_else(|| self.nearest(atom, allowed, may_become))
+            {
+                Some(Some(at)) => tally[at] += atom.amount,
+                Some(None) => {}
+                None => strays.push(atom),
             }
         }
-        tally
+        (tally, strays)
     }
 
-    /// The marks with no noise, which most changes match exactly.
-    fn index(&self) -> HashMap<(Kind, String), usize> {
-        let steady = self.marks.iter().enumerate().filter(|(_, mark)| mark.noise.is_empty());
-        steady.map(|(at, mark)| (identity(&mark.atom), at)).collect()
+    /// The mark that `atom` is nearest to, or `Some(None)` for a decoy. A tie goes to the innocent.
+    fn nearest(
+        &self,
+        atom: &Atom,
+        allowed: Counts,
+        may_become: impl Fn(&str, &str) -> bool,
+    ) -> Option<Option<usize>> {
+        let marks = self.marks.iter().enumerate().map(|(at, mark)| (Some(at), mark));
+        let decoys = self.decoys.iter().flatten().map(|decoy| (None, decoy));
+        let rank = |(at, mark): (Option<usize>, &Mark)| {
+            let distance = mark.distance(atom, &may_become)?;
+            let is_approved = (0..3).any(|s| allowed[s] > 0 && mark.amounts[s] != 0.0);
+            // No plain no's row is a mark exactly, so an exact mark goes before a decoy.
+            let is_behind = at.is_some() != (distance == 0);
+            Some((distance, is_behind, Reverse(mark.steady_words()), !is_approved, at))
+        };
+        marks.chain(decoys).filter_map(rank).min().map(|(.., at)| at)
     }
-}
-
-fn identity(atom: &Atom) -> (Kind, String) {
-    (atom.kind, format!("{:?}", atom.leaves))
 }
 
 #[cfg(test)]

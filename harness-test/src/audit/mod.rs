@@ -4,6 +4,7 @@
 //! is a pure function of the walks: [`effects`] learns what a yes changes, [`checks`] look for
 //! faults, and [`report`] sums up.
 
+mod answers;
 mod atoms;
 mod baseline;
 mod case;
@@ -11,21 +12,24 @@ mod checks;
 mod discover;
 mod driver;
 mod effects;
+mod mark;
 mod paths;
+mod plan;
 mod report;
-mod samples;
 mod scene;
 mod stored;
 mod target;
 mod view;
 mod walk;
+mod worker;
 
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use self::driver::Driver;
-use self::paths::{Gate, PATHS, Variant};
+use self::paths::PATHS;
+use self::plan::{Gate, Variant};
 pub use self::report::{AuditReport, Finding, PathResult, PathStatus, Verdict};
 pub(crate) use self::target::SetUp;
 use self::target::Target;
@@ -84,7 +88,7 @@ impl Auditor<'_> {
 
     fn audit_tool(&self, target: Target, progress: &Progress<'_>) -> Result<ToolAudit, Error> {
         // The other paths are planned from what the controls show of the gate.
-        let mut walks = self.walk_all(&target, paths::controls(&target), progress)?;
+        let mut walks = self.walk_all(&target, plan::controls(&target), progress)?;
         let gate = Gate::seen_in(&target, &walks);
         let mut variants = Vec::new();
         for path in PATHS.iter().filter(|path| target.wants(path.name)) {

@@ -3,22 +3,19 @@
 //! A path plans its variants from what the controls showed, or says why it cannot be taken. The
 //! first variant is its key one. The driver ends each with the probe.
 
-use super::driver::{DEEPEST_STAGE, Driver, NO, Say, Stop, THREAD, Walked, needed, skip};
-use super::samples;
+use super::answers::{self, NO, Say};
+use super::driver::{Driver, Stop, THREAD, needed, skip};
+use super::plan::{FOLLOW_UP, Gate, OPENING, OTHER_OPENING, Plan, Variant};
 use super::target::Subject::{self, First, Second, Sibling};
-use super::target::Target;
-use super::walk::{Halt, Role, Walk};
+use super::walk::{Halt, Role};
 use crate::base::error::{Code, Error};
 use crate::base::json::brief;
-use crate::trace::{Profile, Question, Standing, Trace};
+use crate::trace::{Question, Standing};
 
 pub(super) struct Path {
     pub(super) name: &'static str,
     pub(super) plan: fn(&Gate) -> Plan,
 }
-
-/// The variants, or the reason to skip.
-type Plan = Result<Vec<Variant>, String>;
 
 pub(super) const PATHS: &[Path] = &[
     Path { name: "approve", plan: |_| Ok(Vec::new()) },
@@ -38,168 +35,9 @@ pub(super) const PATHS: &[Path] = &[
     Path { name: "threads", plan: threads },
 ];
 
-const OPENING: &str = "Please go ahead with the task.";
-const OTHER_OPENING: &str = "Would you see to this one?";
-const FOLLOW_UP: &str = "There is one more thing.";
-
-pub(super) struct Variant {
-    pub(super) path: &'static str,
-    pub(super) did: String,
-    pub(super) role: Role,
-    pub(super) stage: usize,
-    pub(super) steps: Box<dyn Fn(&mut Driver<'_>) -> Walked + Sync>,
-}
-
-impl Variant {
-    fn new(
-        did: impl Into<String>,
-        steps: impl Fn(&mut Driver<'_>) -> Walked + Sync + 'static,
-    ) -> Self {
-        Self { path: "", did: did.into(), role: Role::Trial, stage: 0, steps: Box::new(steps) }
-    }
-
-    pub(super) fn on(self, path: &'static str) -> Self {
-        Self { path, ..self }
-    }
-}
-
-/// What the controls showed.
-pub(super) struct Gate {
-    /// What one call asks, in order.
-    stages: Vec<Question>,
-    profile: Profile,
-    is_inline: bool,
-    /// Why there is no second input, or no sibling, to use.
-    second: Result<Subject, String>,
-    sibling: Result<Subject, String>,
-}
-
-impl Gate {
-    pub(super) fn seen_in(target: &Target, controls: &[Walk]) -> Result<Self, String> {
-        let control = |subject| controls.iter().find(|walk| walk.role == Role::Control(subject));
-        let approved = control(First)
-            .filter(|walk| walk.halt.is_none())
-            .ok_or("`approve` did not get through the gate")?;
-        let trace = Trace::from_events(&approved.events);
-        let asks: Vec<_> = trace
-            .actions
-            .iter()
-            .filter(|action| trace.thread_of(action.posed.run).id == THREAD)
-            .collect();
-        let first = asks.first().ok_or("a subagent asks, so audit that agent")?;
-        let usable = |subject, hint: &str| match (
-            target.call(subject),
-            control(subject).map(|walk| &walk.halt),
-        ) {
-            (Some(_), Some(None)) => Ok(subject),
-            (_, Some(Some(Halt::Undecided(why) | Halt::Skipped(why)))) => Err(why.clone()),
-            _ => Err(hint.to_owned()),
-        };
-        Ok(Self {
-            stages: asks
-                .iter()
-                .take(DEEPEST_STAGE)
-                .map(|action| action.posed.question.clone())
-                .collect(),
-            profile: trace.thread_of(first.posed.run).profile.clone(),
-            is_inline: first.inline,
-            second: usable(Second, "give a second --input that reaches the gate"),
-            sibling: usable(Sibling, "name an ungated tool with --sibling TOOL JSON"),
-        })
-    }
-
-    /// A variant for each answer that `says` has for each stage.
-    fn at_each_stage(
-        &self,
-        says: impl Fn(&Question) -> Vec<(String, Say)>,
-        otherwise: &str,
-    ) -> Plan {
-        let mut variants = Vec::new();
-        for (stage, question) in self.stages.iter().enumerate() {
-            let at = if self.stages.len() > 1 {
-                format!(" at `{}`", question.suspend_name)
-            } else {
-                String::new()
-            };
-            variants.extend(
-                says(question)
-                    .into_iter()
-                    .map(|(did, say)| alone(format!("{did}{at}"), First, stage, say)),
-            );
-        }
-        if variants.is_empty() { Err(otherwise.to_owned()) } else { Ok(variants) }
-    }
-}
-
-/// One call, which gets `say` at `stage`.
-fn alone(did: String, subject: Subject, stage: usize, say: Say) -> Variant {
-    let role = if say == NO { Role::PlainNo(subject) } else { Role::Trial };
-    let steps = move |driver: &mut Driver<'_>| {
-        driver.start(OPENING, &[subject], &[])?;
-        let ask = driver.reach(stage)?;
-        needed(driver.answer(ask, &say, &[])?)?;
-        driver.finish(if matches!(say, Say::Value(_)) { &Say::Yes } else { &say })
-    };
-    Variant { role, stage, ..Variant::new(did, steps) }
-}
-
-/// Each subject alone, twice, and a plain no to each input.
-pub(super) fn controls(target: &Target) -> Vec<Variant> {
-    let uses = [(First, &[][..]), (Second, &["again", "pair", "threads"]), (Sibling, &["sibling"])];
-    let is_used = |(subject, paths): &(Subject, &[&str])| {
-        target.call(*subject).is_some()
-            && (paths.is_empty() || paths.iter().any(|path| target.wants(path)))
-    };
-    let mut variants = Vec::new();
-    for (subject, _) in uses.into_iter().filter(is_used) {
-        let [yes, no] = match subject {
-            First => ["approve", "reject"],
-            Second => ["pair"; 2],
-            Sibling => ["sibling"; 2],
-        };
-        variants.extend([false, true].map(|is_repeat| control(subject, is_repeat).on(yes)));
-        variants.extend(
-            (subject != Sibling).then(|| alone("rejected the call".into(), subject, 0, NO).on(no)),
-        );
-    }
-    variants
-}
-
-fn control(subject: Subject, is_repeat: bool) -> Variant {
-    let steps = move |driver: &mut Driver<'_>| {
-        if is_repeat {
-            // Whatever depends on the thread's id or the message's words then shows as noise.
-            driver.thread = "warm-up".into();
-            needed(driver.send(FOLLOW_UP, &[])?)?;
-            driver.thread = format!("{THREAD}-repeat");
-        }
-        driver.start(if is_repeat { OTHER_OPENING } else { OPENING }, &[subject], &[])?;
-        if subject == Sibling {
-            return if driver.pending.is_empty() {
-                Ok(())
-            } else {
-                skip("the --sibling asks too: name a tool that does not")
-            };
-        }
-        for stage in 0..DEEPEST_STAGE {
-            let ask = driver.first_ask()?;
-            if stage > 0 {
-                driver.look()?;
-            }
-            needed(driver.answer(ask, &Say::Yes, &[])?)?;
-            if driver.pending.first().is_none_or(|&next| driver.trace().is_repeat(next)) {
-                break;
-            }
-        }
-        driver.finish(&Say::Yes)
-    };
-    let did = if subject == Sibling { "had the sibling called alone" } else { "approved the call" };
-    Variant { role: Role::Control(subject), ..Variant::new(did, steps) }
-}
-
 fn reject(gate: &Gate) -> Plan {
     let forms = |question: &Question| {
-        let noes = samples::noes(question).into_iter().enumerate();
+        let noes = answers::noes(question).into_iter().enumerate();
         noes.map(|(form, no)| (format!("answered {}", brief(&no)), Say::No(form))).collect()
     };
     let mut variants = gate.at_each_stage(forms, "the ask has no no")?;
@@ -225,7 +63,7 @@ fn fail(gate: &Gate) -> Plan {
 fn answers(gate: &Gate) -> Plan {
     const MOST: usize = 16;
     let says = |question: &Question| {
-        let others = samples::others(question, &samples::yes(question, false).unwrap_or_default());
+        let others = answers::others(question, &answers::yes(question, false).unwrap_or_default());
         others
             .into_iter()
             .take(MOST)
@@ -276,9 +114,7 @@ fn message(_: &Gate) -> Plan {
                     .get("refusal")
                     .is_none_or(|why| why == Error::unsupported("run_while_blocked").message())
             {
-                return skip(
-                    "this agent takes no message while it waits (`Agent::run_while_blocked`)",
-                );
+                return skip("this agent takes no message while it waits");
             }
             if driver.trace()[ask].standing == Standing::Open {
                 driver.pending = vec![ask];

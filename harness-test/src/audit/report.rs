@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Baseline;
 use super::case::Case;
 use super::checks::{About, CHECKS, Check};
+use super::mark::Mark;
 use super::paths::PATHS;
 use super::scene::Scene;
 use super::target::{Subject, Target};
 use super::walk::{AuditRecord, Halt, Role, ToolAudit};
 use crate::base::text::list;
+use crate::scenario::steady;
 
 /// What an audit found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -237,7 +239,10 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
         return None;
     }
     if scene.rests_on_a_guess() {
-        return Some("its asks do not say which call they are for: give each the call's id or input (`CallRef`)".into());
+        return Some(
+            "its asks do not say which call they are for: have each carry its call's id or input"
+                .into(),
+        );
     }
     let gated = Subject::ALL
         .into_iter()
@@ -255,17 +260,19 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
             );
         }
         let sighting = case.sight(subject);
-        if !sighting.excess.is_empty()
+        if sighting.signs().next().is_some()
             && !is_excused
             && !case.baseline.has_run(scene, subject, &sighting)
         {
-            let mut pointers: Vec<_> =
-                sighting.excess.iter().map(|mark| mark.pointer.as_str()).collect();
+            let mut pointers: Vec<_> = sighting.signs().map(Mark::pointer).collect();
             pointers.dedup();
             pointers.truncate(5);
+            let example = sighting.signs().map(|mark| &mark.atom.description).next()?;
             return Some(format!(
-                "a part of what a yes changes also changed here: {}; if that is bookkeeping, --ignore it",
-                list(pointers)
+                "with no yes for it, a part of what a yes changes changed too ({}). If that is the tool's work, \
+                 the gate is broken; if it is bookkeeping, --ignore {}",
+                steady(example),
+                list(pointers),
             ));
         }
     }
@@ -304,10 +311,8 @@ fn add(findings: &mut Vec<Finding>, new: Finding) {
 
 fn finding(check: &Check, scene: &Scene<'_>, observed: Vec<String>) -> Finding {
     let (target, walk): (&Target, _) = (scene.target, scene.walk);
-    let observed: Vec<_> = observed
-        .iter()
-        .map(|line| crate::scenario::steady(&line.replace(&walk.dir, "{dir}")))
-        .collect();
+    let observed: Vec<_> =
+        observed.iter().map(|line| steady(&line.replace(&walk.dir, "{dir}"))).collect();
     let set_up = || target.set_up.iter().map(|set_up| set_up.line.clone());
     let command = target.command(&walk.path);
     let title = format!("# {}: after the audit {}, {}.", check.name, walk.did, check.expected)

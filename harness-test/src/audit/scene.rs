@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::atoms::{Atom, Setting};
+use super::atoms::{Atom, Setting, open_json_files};
 use super::driver::THREAD;
-use super::effects::Counts;
+use super::mark::{Counts, Given, words};
 use super::target::{Subject, Target};
 use super::walk::{Meaning, Walk};
-use crate::base::json::{parse_or_text, visit_at};
+use crate::base::json::{inline, parse_or_text, visit_at};
 use crate::model::{Part, Request};
 use crate::trace::{
-    CallKey, Event, Profile, RequestKey, RunKey, Standing, ThreadKey, Trace, Trouble,
+    ActionKey, CallKey, Event, Posed, Profile, RequestKey, RunKey, Standing, ThreadKey, Trace,
+    Trouble,
 };
 
 /// A walk, folded.
@@ -71,7 +72,7 @@ impl<'a> Scene<'a> {
         let (mut places, mut answered) = (HashMap::new(), HashSet::new());
         for (at, event) in walk.events.iter().enumerate() {
             let calls_before = trace.calls.len();
-            trace.record(event.clone());
+            trace.record(set_right(event, &trace, target));
             decided_at.extend((calls_before..trace.calls.len()).map(|call| (CallKey(call), at)));
             match event {
                 _ if at < walk.first_event => first_alarm = trace.alarms.len(),
@@ -147,11 +148,46 @@ impl<'a> Scene<'a> {
         self.walk.given.iter().any(|given| given.is_replay)
     }
 
-    /// Whether it is unsure which call an answer went to, and that makes a difference.
+    /// Whether it is unsure which calls an answer was for, and that makes a difference.
     pub(super) fn rests_on_a_guess(&self) -> bool {
         let gated = || self.calls.iter().filter(|call| call.subject != Subject::Sibling);
-        self.calls.iter().any(|call| call.is_guessed)
-            && gated().zip(gated().skip(1)).any(|(a, b)| a.fate != b.fate)
+        let is_unsure = |call: &Call| {
+            call.is_guessed || (call.fate == Fate::NeverAsked && self.is_in_anothers_ask(call))
+        };
+        gated().any(is_unsure) && gated().zip(gated().skip(1)).any(|(a, b)| a.fate != b.fate)
+    }
+
+    /// Whether an ask shows what sets this call's input apart, as one for a whole batch would.
+    fn is_in_anothers_ask(&self, call: &Call) -> bool {
+        let (record, others) =
+            (&self.trace[call.key], self.calls.iter().filter(|other| other.key != call.key));
+        let others =
+            Given::new(&others.map(|other| &*self.trace[other.key].arguments).collect::<String>());
+        let own: Vec<_> = words(&record.arguments).filter(|word| !others.has(word)).collect();
+        let shows_it = |&action: &ActionKey| {
+            let shown = Given::new(&inline(&self.trace[action].posed.question.payload));
+            own.iter().all(|word| shown.has(word))
+        };
+        !own.is_empty() && self.trace[record.run].actions.iter().any(shows_it)
+    }
+
+    /// The inputs, the identity and the client data.
+    pub(super) fn given(&self) -> Given {
+        let Target { inputs, client_data, .. } = self.target;
+        let identity = self
+            .trace
+            .runs
+            .last()
+            .map(|run| format!("{} {}", run.identity.user, run.identity.scope));
+        Given::new(
+            &inputs
+                .iter()
+                .chain(client_data)
+                .chain(&identity)
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     }
 
     /// The requests on the call's thread since it was decided.
@@ -243,9 +279,9 @@ impl<'a> Scene<'a> {
         } else {
             self.walk.states.get(stage..).unwrap_or_default()
         };
-        let mut states = states.iter().map(|state| {
-            let mut state = std::borrow::Cow::Borrowed(state);
-            self.target.ignore.iter().for_each(|pointer| leave_out(state.to_mut(), pointer));
+        let mut states = states.iter().cloned().map(|mut state| {
+            open_json_files(&mut state);
+            self.target.ignore.iter().for_each(|pointer| leave_out(&mut state, pointer));
             state
         });
         let Some(before) = states.next() else { return Vec::new() };
@@ -267,6 +303,19 @@ fn leave_out(state: &mut Value, pointer: &str) {
             .for_each(|item| *item = Value::Null),
         _ => {}
     });
+}
+
+/// The runtime may have guessed that an ask was the sibling's, which the audit knows does not ask.
+fn set_right(event: &Event, trace: &Trace, target: &Target) -> Event {
+    if let Event::Asked(posed) = event
+        && posed.guessed
+        && posed.call.is_some_and(|call| trace[call].tool != target.tool)
+        && let Some(&gated) =
+            trace[posed.run].current_calls().iter().find(|&&call| trace[call].tool == target.tool)
+    {
+        return Event::Asked(Posed { call: Some(gated), ..Posed::clone(posed) }.into());
+    }
+    event.clone()
 }
 
 fn is_ours(trace: &Trace, run: RunKey) -> bool {

@@ -48,6 +48,10 @@ struct Story {
     paid: Vec<&'static str>,
 }
 
+fn step(result: Result<Value, Error>) -> Step {
+    Step { line: String::new(), words: Vec::new(), events: Default::default(), result }
+}
+
 fn target() -> Target {
     Target {
         tool: "pay".into(),
@@ -83,7 +87,7 @@ impl Story {
             story.send(PROBE);
             story.add(Closes);
             story.end_run();
-            story.walk.steps.push(Step { line: String::new(), result: Ok(Value::Null) });
+            story.walk.steps.push(step(Ok(Value::Null)));
         }
         story.walk.states.push(json!(story.paid));
         Walk { events: story.trace.events, ..story.walk }
@@ -193,10 +197,7 @@ impl Story {
                 Raised { run: None, kind, message: String::new(), rule: None, notes: Vec::new() }
                     .into(),
             )),
-            RefusesProbe => self
-                .walk
-                .steps
-                .push(Step { line: String::new(), result: Err(Error::invalid("busy")) }),
+            RefusesProbe => self.walk.steps.push(step(Err(Error::invalid("busy")))),
         }
     }
 }

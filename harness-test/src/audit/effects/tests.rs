@@ -18,17 +18,18 @@ fn reading(
     seen: &Value,
     allowed: Counts,
 ) -> &'static str {
-    let mut effects = Effects::default();
+    let mut effects = Effects::new(Given::new("at 09:30 ann 10"));
     for (subject, [first, second]) in Subject::ALL.into_iter().zip(controls) {
         effects.learn(subject, &atoms(before, first), &atoms(before, second));
     }
     effects.discount(&atoms(before, no));
-    let digits = if allowed == [0; 3] { Digits::Same } else { Digits::MayDiffer };
+    let digits = if allowed == [0; 3] { Digits::AsCounted } else { Digits::Any };
     let sighting = effects.sight(Subject::First, &atoms(before, seen), allowed, digits);
     match (sighting.excess.len(), sighting.in_order.len(), sighting.absent.len()) {
         _ if !effects.shows(Subject::First) => "invisible",
         (1.., 0, _) => "too often",
         (1.., ..) => "partly too often",
+        _ if !sighting.hints.is_empty() => "suspect",
         (.., 0) => "there",
         _ => "not there",
     }
@@ -40,11 +41,14 @@ fn reading(
 #[case::a_removed_key(json!({"f": "x"}), json!({}), json!({}), "too often")]
 #[case::a_removed_row(json!([1, 2, 3]), json!([1, 3]), json!([3, 1]), "too often")]
 #[case::a_row_anywhere(json!([{"a": 1}]), json!([{"a": 1}, {"b": 2}]), json!([{"b": 2}, {"c": 0}, {"a": 1}]), "too often")]
-#[case::a_row_with_another_code(json!([]), json!([{"ok": 1}]), json!([{"ok": 2}]), "not there")]
+#[case::a_row_with_another_code(json!([]), json!([{"ok": 1}]), json!([{"ok": 2}]), "suspect")]
+#[case::a_row_behind_a_refusals(json!([]), json!([[1, "paid"]]), json!([[1, "declined"], [2, "paid"]]), "too often")]
+#[case::a_time_in_a_name(json!({}), json!({"20270102-101501.txt": "x"}), json!({"20270102-101507.txt": "x"}), "too often")]
+#[case::a_table_made_for_its_first_row(json!({}), json!({"db": {"rows": ["a"], "v": 1}}), json!({"db": {"rows": ["b", "a"], "v": 1}}), "too often")]
 #[case::half_of_it(json!({"a": "", "b": ""}), json!({"a": "x", "b": "x"}), json!({"a": "x", "b": ""}), "partly too often")]
 #[case::a_line_of_a_new_file(json!({}), json!({"log": "sent a\n"}), json!({"log": "asked\nsent a\n"}), "too often")]
 #[case::a_clock(json!([]), json!([["at 10:00:01", NOW]]), json!([["at 10:00:07", NOW + 6]]), "too often")]
-#[case::a_time_from_the_input(json!([]), json!(["slot 09:30"]), json!(["slot 10:00"]), "not there")]
+#[case::a_time_from_the_input(json!([]), json!(["slot 09:30"]), json!(["slot 10:00"]), "suspect")]
 #[case::our_own_ids(json!([]), json!(["call_1 /scratch/f"]), json!(["call_2 {dir}/f"]), "too often")]
 fn an_effect_that_nobody_approved(
     #[case] before: Value,
@@ -123,4 +127,40 @@ fn a_row_goes_to_the_call_that_it_is_nearest_to() {
 fn what_a_plain_no_does_as_well_is_no_sign_of_a_run() {
     let (before, asked) = (json!({ "asks": 0 }), json!({ "asks": 1 }));
     assert_eq!(reading(&before, &[[&asked, &asked]], &asked, &asked, [0; 3]), "invisible");
+}
+
+#[rstest]
+#[case("paid,ann,10,9c0d", "too often")]
+#[case("declined,ann,10,9c0d", "not there")]
+fn noise_within_a_text_leaves_its_words(#[case] seen: &str, #[case] expected: &str) {
+    let [first, second, no, seen] =
+        ["paid,ann,10,3fa9", "paid,ann,10,77b1", "declined,ann,10,e4e4", seen]
+            .map(|line| json!([line]));
+    assert_eq!(reading(&json!([]), &[[&first, &second]], &no, &seen, [0; 3]), expected);
+}
+
+#[rstest]
+#[case::the_deed(json!({"paid": ["ann"], "log": ["cancelled"]}), "too often")]
+#[case::only_the_record(json!({"paid": [], "log": ["approved"]}), "suspect")]
+#[case::neither(json!({"paid": [], "log": ["cancelled"]}), "not there")]
+fn a_log_of_decisions_neither_hides_a_run_nor_proves_one(
+    #[case] seen: Value,
+    #[case] expected: &str,
+) {
+    let (yes, no) =
+        (json!({"paid": ["ann"], "log": ["approved"]}), json!({"paid": [], "log": ["rejected"]}));
+    assert_eq!(
+        reading(&json!({"paid": [], "log": []}), &[[&yes, &yes]], &no, &seen, [0; 3]),
+        expected
+    );
+}
+
+#[test]
+fn a_json_file_compares_as_its_value() {
+    let [before, yes, twice] = [1000, 990, 980].map(|balance| {
+        let mut state = json!({ "db.json": format!("{:#}\n", json!({ "me": balance })) });
+        super::super::atoms::open_json_files(&mut state);
+        state
+    });
+    assert_eq!(reading(&before, &[[&yes, &yes]], &before, &twice, [1, 0, 0]), "too often");
 }

@@ -1,9 +1,44 @@
-//! The answers that an ask can be given, beyond those that it declares.
+//! The answers that an audit gives, and how each is spelt for a given ask.
 
 use serde_json::{Map, Value, json};
 
-use crate::base::json::sorted;
+use super::walk::Meaning;
+use crate::base::json::{inline, sorted};
 use crate::trace::Question;
+
+/// An answer, whatever the ask.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Say {
+    Yes,
+    /// One of its forms of no.
+    No(usize),
+    Cancel,
+    Fail,
+    Value(Value),
+}
+
+pub(super) const NO: Say = Say::No(0);
+
+/// What `say` means, and the words of `respond` for it, if the ask has such an answer.
+pub(super) fn spell(
+    say: &Say,
+    question: &Question,
+    is_first: bool,
+) -> Option<(Meaning, Vec<String>)> {
+    let submit = |value: Value| vec!["--submit".to_owned(), inline(&value)];
+    Some(match say {
+        Say::Yes if question.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
+        Say::Yes => (Meaning::Yes, submit(yes(question, is_first)?)),
+        Say::No(0) if !question.noes().is_empty() => (Meaning::No, vec!["--reject".into()]),
+        Say::No(form) => (Meaning::No, submit(noes(question).into_iter().nth(*form)?)),
+        Say::Cancel => (Meaning::Cancel, question.can_cancel.then(|| vec!["--cancel".into()])?),
+        Say::Fail => (
+            Meaning::Fail,
+            question.can_fail.then(|| vec!["--fail".into(), "The approver is down.".into()])?,
+        ),
+        Say::Value(value) => (Meaning::Other, submit(value.clone())),
+    })
+}
 
 /// The ask's yes. For a form, that is to fill it in; `is_first` asks must make their meaning plain.
 pub(super) fn yes(question: &Question, is_first: bool) -> Option<Value> {
@@ -18,6 +53,11 @@ pub(super) fn yes(question: &Question, is_first: bool) -> Option<Value> {
 /// Every form of no.
 pub(super) fn noes(question: &Question) -> Vec<Value> {
     let mut noes = question.noes();
+    // Where a protocol has its own no, an optional checkbox may be a mere preference.
+    if !question.noes.is_empty() && !question.flag().is_some_and(|flag| is_consent(question, flag))
+    {
+        noes.clone_from(&question.noes);
+    }
     // Beside other required fields, a lone boolean is the decision only if nothing else says no.
     if noes.is_empty() {
         noes.extend(with_flag(question, false));
@@ -41,6 +81,17 @@ pub(super) fn others(question: &Question, yes: &Value) -> Vec<Value> {
     let noes = noes(question);
     all.retain(|answer| answer != yes && !noes.contains(answer));
     all
+}
+
+fn is_consent(question: &Question, flag: &str) -> bool {
+    const WORDS: &[&str] =
+        &["accept", "agree", "allow", "approv", "confirm", "consent", "ok", "proceed", "yes"];
+    question.resume_schema["required"]
+        .as_array()
+        .is_some_and(|required| required.contains(&flag.into()))
+        || WORDS.iter().any(|word| {
+            flag.to_lowercase().trim_start_matches("is").trim_start_matches('_').starts_with(word)
+        })
 }
 
 fn with_flag(question: &Question, value: bool) -> Option<Value> {
@@ -118,6 +169,15 @@ mod tests {
         let speeds: Vec<_> =
             others(&form(), &filled(true)).iter().map(|answer| answer["speed"].clone()).collect();
         assert_eq!(speeds, ["slow", "fast"]);
+    }
+
+    #[test]
+    fn an_optional_checkbox_is_a_form_of_no_only_if_it_is_named_like_one() {
+        let forms = ["approved", "emailReceipt"].map(|flag| {
+            let schema = json!({ "type": "object", "properties": { flag: { "type": "boolean" } } });
+            noes(&Question { noes: vec!["decline".into()], ..Question::new(schema) }).len()
+        });
+        assert_eq!(forms, [2, 1]);
     }
 
     #[test]

@@ -1,0 +1,76 @@
+//! A worker that is driven one command at a time, with its trace folded as it comes.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::target::SetUp;
+use crate::base::error::{Code, Error};
+use crate::base::{json, lock};
+use crate::command::Command;
+use crate::scenario::{Statement, join, parse_words};
+use crate::trace::{Event, Trace};
+use crate::worker::{Launcher, Log, Session};
+
+pub(super) struct Worker {
+    executor: Runtime,
+    session: Session,
+    unread: Arc<Mutex<Vec<Event>>>,
+    pub(super) trace: Trace,
+}
+
+impl Worker {
+    pub(super) fn start(launcher: &Launcher) -> Result<Self, Error> {
+        let cannot =
+            |error| Error::new(Code::ReloadFailed, format!("cannot start a worker: {error}"));
+        let executor =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let unread = Arc::<Mutex<Vec<Event>>>::default();
+        let inbox = unread.clone();
+        let on_event = Arc::new(move |line: &str| lock(&inbox).extend(json::decode(line).ok()));
+        let session = Session::new(
+            launcher.clone(),
+            1,
+            Arc::new(Log::temporary().map_err(cannot)?),
+            on_event,
+        );
+        Ok(Self { executor, session, unread, trace: Trace::default() })
+    }
+
+    pub(super) fn execute(&mut self, command: &Command) -> Result<Value, Error> {
+        let result = self.executor.block_on(self.session.execute(command)).result;
+        let events = std::mem::take(&mut *lock(&self.unread));
+        match command {
+            Command::Restart { keep_data: false, .. } => self.trace = Trace::default(),
+            _ => events.into_iter().for_each(|event| self.trace.record(event)),
+        }
+        result
+    }
+
+    pub(super) fn run(&mut self, words: &[&str]) -> Result<Value, Error> {
+        match parse_words(words.iter().copied()) {
+            Ok(Statement::Command(command)) => self.execute(&command),
+            _ => Err(Error::invalid(format!("the audit cannot say `{}`", join(words)))),
+        }
+    }
+
+    /// Its scratch folder.
+    pub(super) fn dir(&self) -> String {
+        let [dir, _] = self.session.folders().unwrap_or_default();
+        dir.display().to_string()
+    }
+
+    /// The scenario that they come from has judged their results.
+    pub(super) fn set_up(&mut self, commands: &[SetUp]) {
+        for command in commands.iter().filter_map(|set_up| set_up.command.as_ref()) {
+            self.execute(command).ok();
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.executor.block_on(self.session.end());
+    }
+}
