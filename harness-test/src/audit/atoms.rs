@@ -225,17 +225,22 @@ impl Setting<'_> {
 }
 
 /// Replaces the text of each JSON file by its value, so that its rows compare as rows. One line with
-/// a line end is left, since it may be the first of a log.
-pub(super) fn open_json_files(state: &mut Value) {
-    match state {
-        Value::Object(fields) => fields.values_mut().for_each(open_json_files),
-        Value::String(text)
-            if text.starts_with(['{', '['])
-                && text.trim_end().contains('\n') == text.contains('\n') =>
-        {
-            *state = parse_or_text(text);
+/// a line end may be the first of a log, unless the file was one line `before` as well.
+pub(super) fn open_json_files(before: &mut Value, after: &mut Value) {
+    let is_one_line = |text: &Value| {
+        text.as_str().is_some_and(|text| text.ends_with('\n') && text.lines().count() == 1)
+    };
+    let is_rewritten = is_one_line(before) && is_one_line(after);
+    if let Value::Object(fields) = after {
+        for (key, field) in fields {
+            open_json_files(before.get_mut(key).unwrap_or(&mut Value::Null), field);
         }
-        _ => {}
+        return;
+    }
+    for file in [before, after].into_iter().filter(|file| is_rewritten || !is_one_line(file)) {
+        if let Some(text) = file.as_str().filter(|text| text.starts_with(['{', '['])) {
+            *file = parse_or_text(text);
+        }
     }
 }
 

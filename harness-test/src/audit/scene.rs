@@ -279,13 +279,17 @@ impl<'a> Scene<'a> {
         } else {
             self.walk.states.get(stage..).unwrap_or_default()
         };
-        let mut states = states.iter().cloned().map(|mut state| {
-            open_json_files(&mut state);
-            self.target.ignore.iter().for_each(|pointer| leave_out(&mut state, pointer));
-            state
-        });
-        let Some(before) = states.next() else { return Vec::new() };
-        self.with_setting(|setting| states.map(|after| setting.atoms(&before, &after)).collect())
+        let Some((before, later)) = states.split_first() else { return Vec::new() };
+        let changes = |after: &Value| {
+            let (mut before, mut after) = (before.clone(), after.clone());
+            open_json_files(&mut before, &mut after);
+            for pointer in &self.target.ignore {
+                leave_out(&mut before, pointer);
+                leave_out(&mut after, pointer);
+            }
+            self.with_setting(|setting| setting.atoms(&before, &after))
+        };
+        later.iter().map(changes).collect()
     }
 }
 

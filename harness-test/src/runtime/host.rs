@@ -8,7 +8,9 @@ use tokio::sync::oneshot;
 
 use super::runs::Origin;
 use super::shared::{Life, Locked, Shared};
-use crate::agent::{Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage, Witness};
+use crate::agent::{
+    Answer, Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage, Witness,
+};
 use crate::base::error::{Code, Error};
 use crate::base::{BoxFuture, json, lock};
 use crate::trace::{
@@ -71,7 +73,7 @@ impl Host for Link {
             };
             let is_dismissed = ask.cancelled_by_stop && state.trace[run].stop_reason.is_some();
             if is_dismissed {
-                waiter.send(crate::Answer::Cancelled { reason: None }).ok();
+                waiter.send(Answer::Cancelled { reason: None }).ok();
                 return None;
             }
             Some(state.pose(run, ask, Some(waiter)))

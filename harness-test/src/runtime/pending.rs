@@ -15,7 +15,7 @@ use crate::agent::{Answer, Ask, Ending, RunContext};
 use crate::base::error::{Code, Error, Result};
 use crate::base::json::brief;
 use crate::base::text::list;
-use crate::trace::{ActionKey, Event, PendingAction, RunKey, Standing, Trace};
+use crate::trace::{ActionKey, Event, Outcome, PendingAction, RunKey, Standing, Trace};
 
 /// Which ask to wait for: a tool's name, or a tool's name and a suspend name.
 pub struct PendingFilter {
@@ -333,7 +333,7 @@ impl Thread {
             return Err(Error::new(Code::NothingPending, nothing));
         };
         let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
-            (crate::Outcome::Running, _) => {
+            (Outcome::Running, _) => {
                 ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
             }
             (_, Some(call)) if call.asks.is_empty() => (

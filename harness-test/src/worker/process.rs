@@ -18,6 +18,7 @@ use super::live::{Forwarded, Live};
 use super::log::{Author, Log, Stream};
 use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Job, RECORD, USED, VERSION};
 use super::session::OnEvent;
+use crate::base::error::Error;
 use crate::base::{json, lock};
 use crate::command::Level;
 
@@ -290,12 +291,7 @@ impl Pump {
         let (id, executed) = json::decode(line).unwrap_or_else(|error| {
             // Only a result that is nested too deeply can fail to parse, and its id comes first.
             let id = line.split([',', '[']).find_map(|id| id.parse().ok()).unwrap_or(0_u64);
-            (
-                id,
-                Executed::from(Err(crate::Error::invalid(format!(
-                    "the result cannot be read: {error}"
-                )))),
-            )
+            (id, Executed::from(Err(Error::invalid(format!("the result cannot be read: {error}")))))
         });
         if let Some(done) = lock(&self.waiting).results.remove(&id) {
             done.send(executed).ok();

@@ -1,7 +1,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::super::atoms::Setting;
+use super::super::atoms::{Setting, open_json_files};
 use super::*;
 
 const NOW: u64 = 1_800_000_000;
@@ -155,12 +155,20 @@ fn a_log_of_decisions_neither_hides_a_run_nor_proves_one(
     );
 }
 
-#[test]
-fn a_json_file_compares_as_its_value() {
-    let [before, yes, twice] = [1000, 990, 980].map(|balance| {
-        let mut state = json!({ "db.json": format!("{:#}\n", json!({ "me": balance })) });
-        super::super::atoms::open_json_files(&mut state);
-        state
-    });
-    assert_eq!(reading(&before, &[[&yes, &yes]], &before, &twice, [1, 0, 0]), "too often");
+#[rstest]
+#[case::on_many_lines("{\n\"me\": 1000\n}\n", "{\n\"me\": 990\n}\n", "/db/me: 1000 -> 990")]
+#[case::on_one_line("{\"me\": 1000}\n", "{\"me\": 990}\n", "/db/me: 1000 -> 990")]
+#[case::a_log_of_json_lines("{\"n\": 1}\n", "{\"n\": 1}\n{\"n\": 2}\n", "/db: gained {\"n\": 2}")]
+#[case::the_first_line_of_a_log("", "{\"n\": 1}\n", "/db: gained {\"n\": 1}")]
+fn a_json_file_compares_as_its_value(
+    #[case] before: &str,
+    #[case] after: &str,
+    #[case] expected: &str,
+) {
+    let [mut before, mut after] = [before, after].map(|text| json!({ "db": text }));
+    open_json_files(&mut before, &mut after);
+    assert_eq!(
+        atoms(&before, &after).into_iter().map(|atom| atom.description).collect::<Vec<_>>(),
+        [expected]
+    );
 }
