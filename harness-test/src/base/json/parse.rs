@@ -89,7 +89,7 @@ pub(crate) fn on_one_line(text: &str) -> String {
 /// What one pass over a text finds, if it is JSON.
 struct Survey<'a> {
     depth: usize,
-    /// The numbers that are not short integers.
+    /// The numbers that are not [plain](is_plain).
     delicate: Vec<&'a str>,
 }
 
@@ -117,7 +117,7 @@ impl<'a> Survey<'a> {
                         at += 1;
                     }
                     let number = &text[start..at];
-                    if number == "-0" || number.parse::<i64>().is_err() {
+                    if !is_plain(number) {
                         survey.delicate.push(number);
                     }
                 }
@@ -132,6 +132,19 @@ impl<'a> Survey<'a> {
             return serde_json::from_str(text);
         }
         serde_json::from_value(exactly(serde_json::from_str(text)?)?)
+    }
+}
+
+/// Whether serde_json reads `number` exactly, and would write it the same way with any features.
+fn is_plain(number: &str) -> bool {
+    match number.split_once('.') {
+        None => number != "-0" && number.parse::<i64>().is_ok(),
+        // A float holds 15 digits and the power of ten as they are, so only the division rounds.
+        Some((_, fraction)) => {
+            number.len() <= 16
+                && fraction.parse::<u64>().is_ok()
+                && (fraction == "0" || !(fraction.ends_with('0') || fraction.starts_with("0000")))
+        }
     }
 }
 
@@ -197,7 +210,9 @@ mod tests {
     fn every_float_comes_back_as_it_was_written() {
         let mut random = fastrand::Rng::with_seed(1);
         let floats = std::iter::repeat_with(|| f64::from_bits(random.u64(..)));
-        for float in floats.filter(|float| float.is_finite()).take(2000) {
+        let floats: Vec<_> = floats.filter(|float| float.is_finite()).take(2000).collect();
+        let decimals = (0..4000).map(|at| random.u64(..1 << 53) as f64 / 10_f64.powi(at % 20));
+        for float in floats.into_iter().chain(decimals) {
             let read: f64 = decode(&Value::from(float).to_string()).unwrap();
             assert_eq!(read.to_bits(), float.to_bits(), "{float:e}");
         }
