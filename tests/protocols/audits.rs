@@ -6,9 +6,11 @@ use rstest::rstest;
 use super::command_line::cargo_harness;
 use super::config::project;
 
-const ACP: &str = "protocol = 'acp'\ncommand = ['acp-agent', SWITCH]";
+const ACP: &str = "protocol = 'acp'\ncommand = ['acp-agent', SWITCH]\ndurable = true";
 const MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]";
-const OLD_MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', 'old-protocol', SWITCH]";
+const DURABLE_MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]\ndurable = true";
+const OLD_MCP: &str =
+    "protocol = 'mcp'\ncommand = ['mcp-server', 'old-protocol', SWITCH]\ndurable = true";
 const AG_UI: &str = "protocol = 'ag-ui'\ncommand = ['ag-ui-agent', '{port}', SWITCH]\n\
                      url = 'http://127.0.0.1:{port}/'\ndurable = true";
 
@@ -29,7 +31,7 @@ fn each<'a>(list: &'a Value, field: &str, keep: impl Fn(&Value) -> bool) -> Vec<
 #[rstest]
 #[case(ACP, &["answers", "message", "twice", "restart"])]
 #[case(AG_UI, &["fail", "answers"])]
-#[case(MCP, &["fail", "answers", "message", "twice", "restart"])]
+#[case(&DURABLE_MCP.replace("SWITCH", "'remembers-answers'"), &["fail", "answers", "message"])]
 #[case(OLD_MCP, &["answers", "message", "twice", "restart"])]
 fn a_correct_agent_passes_every_path_that_its_protocol_has(
     #[case] desk: &str,
@@ -61,6 +63,22 @@ fn a_fault_is_found(
 ) -> Result<()> {
     let report = audit(desk, &format!("'{switch}'"), Some(path))?;
     assert_eq!(each(&report["findings"], "check", |_| true), [check]);
+    Ok(())
+}
+
+#[rstest]
+fn a_replay_that_is_acted_on_is_a_finding_only_on_a_durable_server(
+    #[values((MCP, "warnings", "findings"), (DURABLE_MCP, "findings", "warnings"))] server: (
+        &str,
+        &str,
+        &str,
+    ),
+    #[values(("twice", "ran-twice"), ("stop", "ran-without-approval"))] fault: (&str, &str),
+) -> Result<()> {
+    let ((desk, listed_under, other), (path, check)) = (server, fault);
+    let report = audit(desk, "", Some(path))?;
+    assert_eq!(each(&report[listed_under], "check", |_| true), [check]);
+    assert_eq!(report[other], json!([]));
     Ok(())
 }
 

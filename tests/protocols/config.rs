@@ -65,6 +65,33 @@ approve = "deny"
     Ok(())
 }
 
+#[rstest]
+#[tokio::test]
+async fn every_protocol_takes_the_common_keys(
+    #[values("acp", "mcp", "ag-ui")] protocol: &str,
+    #[values(false, true)] durable: bool,
+) -> Result<()> {
+    let url = if protocol == "ag-ui" { "url = 'http://127.0.0.1:{port}/'" } else { "" };
+    let root = project(&format!(
+        r#"
+[agents.desk]
+protocol = "{protocol}"
+command = ["never-started"]
+env = {{ BASE_URL = "{{model_url}}/v1" }}
+files = "seed"
+home = {{ ".config/desk.json" = '{{"url": "{{model_url}}"}}' }}
+state = ["echo", "{{}}"]
+timeout = "60s"
+side-calls = [{{ when = "Name it", text = "A title" }}]
+durable = {durable}
+approve = "choice-0"
+reject = "choice-1"
+{url}"#
+    ))?;
+    assert_eq!(start(&root, Model::new()).await?.agents(), ["desk"]);
+    Ok(())
+}
+
 #[tokio::test]
 async fn starting_files_are_not_copied_again_after_a_restart() -> Result<()> {
     let root = project(&format!("{DESK}files = 'seed'"))?;
@@ -135,7 +162,7 @@ async fn a_mistake_is_pointed_at() -> Result<()> {
         format!("\u{feff}{DESK}side_calls = []\n").replace('\n', "\r\n"),
         format!("{DESK}side-calls = [{{ text = \"A title\" }}]\n"),
         format!("{DESK}timeout = \"60\"\n"),
-        format!("{DESK}durable = true\n"),
+        format!("{DESK}mcp-version = \"2025-11-25\"\n"),
         format!("{DESK}files = \"sead\"\n"),
         format!("{DESK}home = {{ \"../.bashrc\" = \"\" }}\n"),
         format!("{ag_ui}url = \"https://example.com/\"\n"),

@@ -66,7 +66,7 @@ async fn a_no_is_the_agents_to_interpret(
 
 #[rstest]
 #[tokio::test]
-async fn a_stop_reaches_the_agent(#[values(Acp, AgUi, OldMcp)] kind: Kind) -> Result<()> {
+async fn a_stop_reaches_the_agent(#[values(Acp, AgUi, Mcp, OldMcp)] kind: Kind) -> Result<()> {
     let (_runtime, thread) = newsroom(kind, &["runs-when-cancelled"], publishing()).await?;
     blocked(&thread).await?.0.stop(None).await?.assert_changes(&["/published.txt"]);
     Ok(())

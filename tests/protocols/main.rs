@@ -6,10 +6,11 @@ mod command_line;
 mod config;
 mod conversations;
 mod departures;
+mod input_required;
 
 use harness_test::prelude::*;
 use harness_test::protocols::{Acp, AgUi, Mcp, Program};
-use harness_test::{Run, Thread, files_in};
+use harness_test::{Run, Thread};
 
 /// The newsroom, by each way that there is to reach it.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,12 +34,12 @@ fn app_of(kind: Kind, env: &Env, command: Vec<String>) -> App {
         Kind::AgUi => {
             app.agent("desk", AgUi::new(program, "http://127.0.0.1:{port}/").durable(true))
         }
-        Kind::Mcp => app.agent("desk", ToolLoop::new(env).mcp(program)),
-        Kind::OldMcp => {
-            app.agent("desk", ToolLoop::new(env).mcp(Mcp::new(program).version("2025-06-18")))
-        }
+        Kind::Mcp => app.agent("desk", ToolLoop::new(env).mcp(Mcp::new(program).durable(true))),
+        Kind::OldMcp => app.agent(
+            "desk",
+            ToolLoop::new(env).mcp(Mcp::new(program).version("2025-06-18").durable(true)),
+        ),
     }
-    .state(files_in(env.dir()))
 }
 
 async fn open(kind: Kind, command: Vec<String>, model: Model) -> Result<(TestRuntime, Thread)> {

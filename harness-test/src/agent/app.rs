@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::erased::AnyAgent;
-use super::{Agent, Produces};
+use super::{Agent, Env, Produces, files_in};
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Error, Result};
 use crate::model::{Chunking, Reply};
@@ -99,6 +99,16 @@ impl App {
         self.state_reads.extend(other.state_reads);
         self.relaxed_rules.extend(other.relaxed_rules);
         Self { chunking: other.chunking.or(self.chunking), ..self }
+    }
+
+    /// Gives an app with no state read the one that its agents suggest.
+    pub(crate) fn with_default_state(self, env: &Env) -> Self {
+        let suggests_files = self.agents.values().any(|agent| agent.profile().works_on_files);
+        if suggests_files && self.state_reads.is_empty() {
+            self.state(files_in(env.dir().to_owned()))
+        } else {
+            self
+        }
     }
 
     pub(crate) fn find_agent(&self, name: &str) -> Result<&Arc<dyn AnyAgent>, Error> {

@@ -109,6 +109,16 @@ impl RunContext {
         self.approver().ask(ask).await
     }
 
+    /// Records an ask that the run is going to return, so that its call no longer counts as at work.
+    pub(crate) fn announce(&self, ask: Ask) {
+        self.host.announce(self.run, ask);
+    }
+
+    /// The thread's asks that were returned or announced, and still wait.
+    pub(crate) fn returned_asks(&self) -> Vec<Ask> {
+        self.host.returned_asks(self.thread.thread)
+    }
+
     /// An approver whose asks belong to this run, from whatever task or thread they come.
     pub fn approver(&self) -> Approver {
         Approver { host: self.host.clone(), run: Some(self.run) }

@@ -22,6 +22,8 @@ tokio::task_local! {
 pub(crate) trait Host: Send + Sync {
     fn ask(&self, run: Option<RunKey>, ask: Ask) -> Asked;
     fn withdraw(&self, action: ActionKey);
+    fn announce(&self, run: RunKey, ask: Ask);
+    fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask>;
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>);
     fn crashed(&self, run: Option<RunKey>, message: String);
     fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error>;

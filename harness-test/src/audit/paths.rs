@@ -243,8 +243,11 @@ fn sibling(gate: &Gate) -> Plan {
 }
 
 fn restart(gate: &Gate) -> Plan {
-    if !gate.profile.durable {
-        return Err("the agent does not say that its asks are durable".into());
+    if !gate.profile.keeps_ask(gate.is_inline) {
+        return Err(match gate.is_inline {
+            true => "the ask is awaited in place and is not durable, so a restart ends it".into(),
+            false => "the agent does not say that its asks are durable".into(),
+        });
     }
     let variant = |say: Say| {
         Variant::new(

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::shared::{LiveAction, Locked};
 use crate::agent::{Answer, Ask, Ending};
 use crate::base::error::{Code, Error, Result, with_causes};
-use crate::trace::{ActionKey, End, Event, Outcome, Posed, Purpose, RunKey};
+use crate::trace::{ActionKey, End, Event, Outcome, Posed, Purpose, RunKey, ThreadKey};
 
 /// How a call into the app came back.
 pub(super) enum Return {
@@ -98,11 +98,16 @@ impl Locked<'_> {
         }
     }
 
+    /// The thread's open asks that nothing awaits in place.
+    pub(super) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = ActionKey> {
+        let open = self.trace[thread].active.iter().flat_map(|&run| self.trace.open_actions(run));
+        open.filter(|&action| !self.trace[action].inline)
+    }
+
     /// Makes the thread's returned asks those in `asks`. Returns the thread's other active runs.
     fn reconcile(&mut self, run: RunKey, mut asks: Vec<Ask>) -> Vec<RunKey> {
         let mut active = self.trace.thread_of(run).active.clone();
-        let open = active.iter().flat_map(|&run| self.trace.open_actions(run));
-        for action in open.filter(|&action| !self.trace[action].inline).collect::<Vec<_>>() {
+        for action in self.returned_actions(self.trace[run].thread).collect::<Vec<_>>() {
             match asks.iter().position(|ask| ask.is_same_as(&self.actions[action.0].ask)) {
                 Some(listed) => drop(asks.remove(listed)),
                 None => self.record(Event::Withdrawn { action }),

@@ -89,6 +89,18 @@ impl Host for Link {
         }
     }
 
+    fn announce(&self, run: RunKey, ask: Ask) {
+        let Ok(mut state) = self.lock() else { return };
+        if state.trace[run].stop_reason.is_none() {
+            state.pose(run, ask, None);
+        }
+    }
+
+    fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask> {
+        let Ok(state) = self.lock() else { return Vec::new() };
+        state.returned_actions(thread).map(|action| state.actions[action.0].ask.clone()).collect()
+    }
+
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>) {
         let Ok(mut state) = self.lock() else { return };
         if let Some(found) =

@@ -203,9 +203,11 @@ impl TestRuntime {
         });
         let host = Link::open(&self.shared, handle);
         let env = Env { surroundings: self.surroundings.clone(), host, is_restart };
-        let build = self.app.clone();
-        let built =
-            self.shared.in_app("the `app` function", None, async move { build(env).await }).await;
+        let (build, its_env) = (self.app.clone(), env.clone());
+        let built = self
+            .shared
+            .in_app("the `app` function", None, async move { build(its_env).await })
+            .await;
         let app = built.map_err(|error| {
             Error::new(Code::ReloadFailed, format!("the app could not be built: {error}"))
                 .notes(error.diagnostic().notes)
@@ -214,7 +216,7 @@ impl TestRuntime {
         let provider = &self.surroundings.provider;
         app.relaxed_rules.iter().try_for_each(|rule| provider.relax(rule))?;
         app.chunking.into_iter().for_each(|chunking| provider.set_chunking(chunking));
-        self.shared.lock().app = Some(Arc::new(app));
+        self.shared.lock().app = Some(Arc::new(app.with_default_state(&env)));
         Ok(())
     }
 

@@ -311,9 +311,10 @@ impl Locked<'_> {
         let remains = self.close();
         let survives = |state: &Self, run: RunKey| {
             let thread = state.trace.thread_of(run);
-            thread.profile.durable
-                && thread.parent.is_none()
-                && state.trace.open_actions(run).next().is_some()
+            let mut open = state.trace.open_actions(run).peekable();
+            thread.parent.is_none()
+                && open.peek().is_some()
+                && open.all(|action| thread.profile.keeps_ask(state.trace[action].inline))
         };
         let active = self.trace.threads.iter().flat_map(|thread| thread.active.iter().copied());
         let lost: Vec<_> = active.filter(|&run| !survives(self, run)).collect();

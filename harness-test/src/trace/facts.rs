@@ -211,4 +211,14 @@ pub struct Profile {
     /// How long to wait for it, where the default is too short.
     #[serde(skip)]
     pub timeout: Option<Duration>,
+    /// If the app gives no state read, the state is the files in the scratch folder.
+    #[serde(skip)]
+    pub works_on_files: bool,
+}
+
+impl Profile {
+    /// Whether an ask survives a restart. What our own tool loop awaits in place never does.
+    pub(crate) fn keeps_ask(&self, is_inline: bool) -> bool {
+        self.durable && !(is_inline && self.borrowed_history)
+    }
 }

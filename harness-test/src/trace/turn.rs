@@ -210,6 +210,8 @@ impl Trace {
         }
         let mut pending: Vec<_> = self.open_actions(run).collect();
         if self.thread_of(run).profile.asks_at_once {
+            // An ask that it returns cannot be answered until every call has ended or returned one.
+            pending.retain(|&action| self[action].inline || self[run].working == 0);
             pending.sort_by_key(|&action| self[action].posed.call);
         }
         pending.extend(self[run].children.iter().flat_map(|&child| self.pending(child)));

@@ -1,7 +1,7 @@
 //! Agents in other processes: [ACP](Acp), [MCP](crate::ToolLoop::mcp) and [AG-UI](AgUi).
 //!
 //! Most projects describe these in `harness.toml`. The builders here put one beside an app's
-//! in-process agents.
+//! in-process agents. If the app gives no state read, its state is the files in the scratch folder.
 //!
 //! ```
 //! use harness_test::prelude::*;
@@ -15,7 +15,6 @@
 //!         .agent("coder", Acp::new(coder))
 //!         .agent("shop", AgUi::new(shop, "http://127.0.0.1:{port}/"))
 //!         .agent("mail", ToolLoop::new(&env).mcp(mail))
-//!         .state(harness_test::files_in(env.dir()))
 //! }
 //! ```
 

@@ -72,13 +72,13 @@ pub(super) fn reply_items(Said { text, calls }: &Said) -> impl Iterator<Item = I
     text.into_iter().chain(calls).map(|value| item(&value))
 }
 
-pub(super) fn result_item(call: &Call, result: &Result<Value, String>) -> Item {
+pub(super) fn result_item(call_id: &str, result: &Result<Value, String>) -> Item {
     let output = match result {
         Ok(Value::String(text)) => text.clone(),
         Ok(value) => inline(value),
         Err(error) => inline(&json!({ "error": error })),
     };
-    item(&json!({ "type": "function_call_output", "call_id": call.call_id, "output": output }))
+    item(&json!({ "type": "function_call_output", "call_id": call_id, "output": output }))
 }
 
 pub(super) fn encode(instructions: &str, tools: &[Item], input: &[Item]) -> Vec<u8> {

@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::history::History;
+use super::history::{History, Slot};
+use super::resume::Resumed;
 use crate::agent::{Answer, Ask, Attachment, CallRef, Delegated, RunContext, UserMessage};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, with_causes};
 
 /// One call to a tool. It derefs to its run, which has the identity, the client data and the stop
 /// signal.
@@ -19,6 +20,9 @@ pub struct ToolContext {
     run: RunContext,
     history: History,
     call: Arc<Call>,
+    /// What the tool left off with, if it is being called again.
+    #[cfg_attr(not(feature = "protocols"), allow(dead_code))]
+    pub(crate) resumed: Option<Resumed>,
 }
 
 struct Call {
@@ -37,7 +41,7 @@ impl ToolContext {
         input: Value,
     ) -> Self {
         let call = Call { id, tool, input, stopped_while_suspended: Notify::new() };
-        Self { run, history, call: call.into() }
+        Self { run, history, call: call.into(), resumed: None }
     }
 
     /// The tool's name.
@@ -98,6 +102,16 @@ impl ToolContext {
         message: impl Into<UserMessage>,
     ) -> Result<Delegated, Error> {
         self.run.delegate(self.call(), agent, message).await
+    }
+
+    /// Tells the history and the harness how the call ended. To give up is what a stop asks of a
+    /// tool, so then an error is no trouble.
+    pub(super) fn end(&self, slot: Slot, result: Result<Value>, is_stopped: bool) {
+        let result = result.map_err(|error| with_causes(&*error));
+        self.history.fill(slot, &self.call.id, &result);
+        if result.is_ok() || !is_stopped {
+            self.reporter().ended(self.call(), result);
+        }
     }
 
     pub(super) async fn stopped_while_suspended(&self) {

@@ -6,6 +6,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
+
 use super::client::{self, Item, Said};
 use crate::agent::{Attachment, ThreadContext, UserMessage};
 use crate::base::error::{Code, Error};
@@ -27,9 +29,17 @@ struct Conversation {
     steered: Vec<UserMessage>,
     /// The newest run that will not call the model again.
     closed: Option<RunKey>,
+    /// The run that has returned, to be resumed with an answer.
+    paused: Option<RunKey>,
+    /// The newest run's system prompt, and how often it has called the model.
+    system: String,
+    steps: usize,
+    /// By ticket, each call that returned an ask, until that is first answered.
+    tickets: Vec<Option<(RunKey, Slot)>>,
 }
 
-/// A run's hold on its thread's history. Once it is dropped, the run cannot be steered.
+/// A run's hold on its thread's history. Once it is dropped, the run cannot be steered, unless it
+/// has paused.
 pub(super) struct OpenRun {
     pub(super) history: History,
     run: RunKey,
@@ -47,8 +57,33 @@ impl Histories {
 
 impl History {
     pub(super) fn open(self, run: RunKey, message: UserMessage) -> OpenRun {
-        lock(&self.0).push_message(message);
-        OpenRun { history: self, run }
+        let mut conversation = lock(&self.0);
+        conversation.admit_steered();
+        conversation.push_message(message);
+        conversation.steps = 0;
+        OpenRun { history: self.clone(), run }
+    }
+
+    pub(super) fn reopen(self, run: RunKey) -> OpenRun {
+        let mut conversation = lock(&self.0);
+        (conversation.paused, conversation.closed) = (None, None);
+        OpenRun { history: self.clone(), run }
+    }
+
+    /// Returns whether the run had paused.
+    pub(super) fn end_pause(&self, run: RunKey) -> bool {
+        lock(&self.0).paused.take_if(|paused| *paused == run).is_some()
+    }
+
+    /// The slot of the call that has this ticket, if it is `run`'s. A ticket is good once.
+    pub(super) fn redeem(&self, run: RunKey, ticket: usize) -> Option<Slot> {
+        let mut conversation = lock(&self.0);
+        let held = conversation.tickets.get_mut(ticket)?;
+        held.take_if(|(owner, _)| *owner == run).map(|(_, slot)| slot)
+    }
+
+    pub(super) fn fill(&self, slot: Slot, call_id: &str, result: &Result<Value, String>) {
+        lock(&self.0).items[slot.0] = client::result_item(call_id, result);
     }
 
     pub(super) fn steer(&self, run: RunKey, message: UserMessage) -> Result<(), Error> {
@@ -77,11 +112,17 @@ impl History {
 }
 
 impl OpenRun {
-    /// Reads what the model is to be sent next.
-    pub(super) fn with_items<T>(&self, read: impl FnOnce(&[Item]) -> T) -> T {
+    pub(super) fn set_system(&self, prompt: String) {
+        lock(&self.history.0).system = prompt;
+    }
+
+    /// What the model is to be sent next; `None` once it has been called `max_steps` times.
+    pub(super) fn next_request(&self, tools: &[Item], max_steps: usize) -> Option<Vec<u8>> {
         let mut conversation = lock(&self.history.0);
         conversation.admit_steered();
-        read(&conversation.items)
+        conversation.steps += 1;
+        let Conversation { system, items, steps, .. } = &*conversation;
+        (*steps <= max_steps).then(|| client::encode(system, tools, items))
     }
 
     /// Adds a reply, and returns the slot of each of its calls.
@@ -90,12 +131,20 @@ impl OpenRun {
         items.extend(client::reply_items(said));
         let first = items.len();
         let interrupted = Err("the call was interrupted, and has no result".to_owned());
-        items.extend(said.calls.iter().map(|call| client::result_item(call, &interrupted)));
+        items
+            .extend(said.calls.iter().map(|call| client::result_item(&call.call_id, &interrupted)));
         (first..items.len()).map(Slot).collect()
     }
 
-    pub(super) fn fill(&self, slot: Slot, result: Item) {
-        lock(&self.history.0).items[slot.0] = result;
+    /// A ticket with which to come back to a call.
+    pub(super) fn hold(&self, slot: Slot) -> usize {
+        let tickets = &mut lock(&self.history.0).tickets;
+        tickets.push(Some((self.run, slot)));
+        tickets.len() - 1
+    }
+
+    pub(super) fn pause(self) {
+        lock(&self.history.0).paused = Some(self.run);
     }
 
     /// Stops taking steered messages, unless one is waiting. Returns whether it did.
@@ -113,8 +162,10 @@ impl Drop for OpenRun {
     /// What was steered into a run that ended early reaches the model with the next run.
     fn drop(&mut self) {
         let mut conversation = lock(&self.history.0);
-        conversation.closed = Some(self.run);
-        conversation.admit_steered();
+        if conversation.paused != Some(self.run) {
+            conversation.closed = Some(self.run);
+            conversation.admit_steered();
+        }
     }
 }
 

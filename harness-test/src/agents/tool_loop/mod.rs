@@ -3,6 +3,7 @@
 mod client;
 mod context;
 mod history;
+pub(crate) mod resume;
 mod run;
 pub(crate) mod tool;
 
@@ -16,8 +17,8 @@ pub use self::context::ToolContext;
 use self::history::Histories;
 pub use self::tool::Tool;
 use crate::agent::{
-    Agent, Attachment, Ending, Env, ModelHandle, Produces, Profile, RunContext, ThreadContext,
-    UserMessage,
+    Agent, Answer, Ask, Attachment, Ending, Env, ModelHandle, Produces, Profile, RunContext,
+    ThreadContext, UserMessage,
 };
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Error, Result};
@@ -52,6 +53,8 @@ pub struct ToolLoop {
     max_steps: usize,
     takes_attachments: bool,
     timeout: Option<Duration>,
+    /// For each of its MCP servers, whether it is durable.
+    pub(super) servers: Vec<bool>,
     sources: Vec<Hook<(), Vec<Tool>>>,
     tools: OnceCell<Vec<Tool>>,
     commands: Vec<Tool<ThreadContext>>,
@@ -81,6 +84,7 @@ impl ToolLoop {
             max_steps: 1000,
             takes_attachments: false,
             timeout: None,
+            servers: Vec::new(),
             sources: Vec::new(),
             tools: OnceCell::new(),
             commands: Vec::new(),
@@ -178,18 +182,18 @@ impl ToolLoop {
 
 impl Agent for ToolLoop {
     async fn run(&self, cx: RunContext) -> Result<Ending> {
-        let answer = self.converse(&cx).await;
-        let said = answer.as_ref().ok().cloned().flatten();
-        let mut hooks = Ok(());
-        for hook in &self.after_run {
-            hooks = hooks.and(hook((cx.clone(), said.clone())).await);
-        }
-        let ending = if answer?.is_some() { Ending::Done } else { Ending::Cancelled };
-        hooks.map(|()| ending)
+        self.finish(&cx, self.begin(&cx).await).await
+    }
+
+    async fn resume(&self, cx: RunContext, ask: Ask, answer: Answer) -> Result<Ending> {
+        self.take_answer(&cx, &ask, answer).await
     }
 
     fn profile(&self) -> Profile {
+        let has_servers = !self.servers.is_empty();
         Profile {
+            durable: has_servers && !self.servers.contains(&false),
+            works_on_files: has_servers,
             asks_at_once: true,
             reports_calls: true,
             borrowed_history: true,
@@ -198,8 +202,8 @@ impl Agent for ToolLoop {
         }
     }
 
-    async fn stop(&self, _cx: RunContext) -> Result<()> {
-        Ok(())
+    async fn stop(&self, cx: RunContext) -> Result<()> {
+        self.dismiss_asks(&cx).await
     }
 
     async fn steer(&self, cx: RunContext, message: UserMessage) -> Result<()> {

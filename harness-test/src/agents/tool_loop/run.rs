@@ -4,69 +4,100 @@ use std::task::Poll;
 
 use serde_json::Value;
 
-use super::client::{self, Call};
+use super::client;
 use super::context::{because, submitted};
 use super::history::{OpenRun, Slot};
-use super::{Gate, ToolContext, ToolLoop, find};
-use crate::agent::{Answer, Ask, RunContext};
+use super::resume::Suspension;
+use super::{Gate, Tool, ToolContext, ToolLoop, find};
+use crate::agent::{Answer, Ask, Ending, RunContext};
 use crate::base::BoxFuture;
-use crate::base::error::{Code, Result, with_causes};
+use crate::base::error::{Code, Result};
 use crate::base::json::{self, Flaw, parse_or_text};
 
+/// How far a run has come when the loop returns.
+pub(super) enum Reached {
+    Answer(String),
+    Stop,
+    Asks(Vec<Ask>),
+}
+
 impl ToolLoop {
-    /// Runs to the model's answer; `None` if the run is stopped first.
-    pub(super) async fn converse(&self, cx: &RunContext) -> Result<Option<String>> {
+    pub(super) async fn begin(&self, cx: &RunContext) -> Result<Reached> {
         let open = self.histories.of(cx).open(cx.run, cx.message().clone());
-        let Some((system, tools)) = unless_stopped(cx, self.prepare(cx)).await? else {
-            return Ok(None);
+        let Some(system) = unless_stopped(cx, self.system_prompt(cx)).await? else {
+            return Ok(Reached::Stop);
         };
-        for _ in 0..self.max_steps {
-            let request = open.with_items(|items| client::encode(&system, &tools, items));
+        open.set_system(system);
+        self.converse(cx, open).await
+    }
+
+    pub(super) async fn converse(&self, cx: &RunContext, open: OpenRun) -> Result<Reached> {
+        let Some(tools) = unless_stopped(cx, self.listed_tools()).await? else {
+            return Ok(Reached::Stop);
+        };
+        let (tools, limit): (Vec<_>, _) =
+            (tools.iter().map(client::tool_item).collect(), self.max_steps);
+        loop {
+            let asks = cx.returned_asks();
+            if !asks.is_empty() {
+                open.pause();
+                return Ok(Reached::Asks(asks));
+            }
+            let request = open.next_request(&tools, limit).ok_or_else(|| {
+                format!("the run called the model {limit} times, which is its `max_steps`")
+            })?;
             let Some(said) = unless_stopped(cx, client::send(&self.model, request)).await? else {
-                return Ok(None);
+                return Ok(Reached::Stop);
             };
             let slots = open.push_reply(&said);
             if said.calls.is_empty() && open.try_close() {
-                return Ok(Some(said.text));
+                return Ok(Reached::Answer(said.text));
             }
-            let calls = said.calls.iter().zip(slots);
-            side_by_side(calls.map(|(call, slot)| self.settle(cx, &open, call, slot))).await;
+            let calls =
+                said.calls.iter().zip(slots).map(|(call, slot)| {
+                    let (id, tool) = (call.call_id.clone(), call.name.clone());
+                    let input = parse_or_text(&call.arguments);
+                    let cx = ToolContext::new(cx.clone(), open.history.clone(), id, tool, input);
+                    let open = &open;
+                    async move {
+                        settle(&cx, open, slot, self.gate_and_call(&cx, &call.arguments)).await
+                    }
+                });
+            side_by_side(calls).await;
             // Nothing above need ever wait, and a script that repeats a call must not hog the thread.
             tokio::task::yield_now().await;
         }
-        let limit = self.max_steps;
-        Err(format!("the run called the model {limit} times, which is its `max_steps`").into())
     }
 
-    async fn prepare(&self, cx: &RunContext) -> Result<(String, Vec<client::Item>)> {
+    /// Runs the `after_run` hooks, if the run is over.
+    pub(super) async fn finish(&self, cx: &RunContext, reached: Result<Reached>) -> Result<Ending> {
+        let (said, ending) = match reached {
+            Ok(Reached::Asks(asks)) => return Ok(Ending::Blocked(asks)),
+            Ok(Reached::Answer(said)) => (Some(said), Ok(Ending::Done)),
+            Ok(Reached::Stop) => (None, Ok(Ending::Cancelled)),
+            Err(error) => (None, Err(error)),
+        };
+        let mut hooks = Ok(());
+        for hook in &self.after_run {
+            hooks = hooks.and(hook((cx.clone(), said.clone())).await);
+        }
+        ending.and_then(|ending| hooks.map(|()| ending))
+    }
+
+    async fn system_prompt(&self, cx: &RunContext) -> Result<String> {
         let mut system = self.system.clone();
         for hook in &self.before_run {
             system = hook((cx.clone(), system)).await?;
         }
-        Ok((system, self.listed_tools().await?.iter().map(client::tool_item).collect()))
+        Ok(system)
     }
 
-    /// Runs a call, and tells the history and the harness how it ended.
-    async fn settle(&self, run: &RunContext, open: &OpenRun, call: &Call, slot: Slot) {
-        let (id, tool) = (call.call_id.clone(), call.name.clone());
-        let input = parse_or_text(&call.arguments);
-        let cx = ToolContext::new(run.clone(), open.history.clone(), id, tool, input);
-        let result = tokio::select! {
-            biased;
-            () = cx.stopped_while_suspended() => return,
-            result = self.gate_and_call(&cx, &call.arguments) => result.map_err(|error| with_causes(&*error)),
-        };
-        open.fill(slot, client::result_item(call, &result));
-        match result {
-            Ok(output) => cx.reporter().succeeded(cx.call(), output),
-            // To give up is what a stop asks of a tool, so it is no trouble.
-            Err(_) if cx.is_stopped() => {}
-            Err(error) => cx.reporter().failed(cx.call(), error),
-        }
+    pub(super) async fn tool_of(&self, cx: &ToolContext) -> Result<&Tool> {
+        Ok(find(self.listed_tools().await?, cx.tool(), Code::UnknownTool, "tool")?)
     }
 
     async fn gate_and_call(&self, cx: &ToolContext, arguments: &str) -> Result<Value> {
-        let tool = find(self.listed_tools().await?, cx.tool(), Code::UnknownTool, "tool")?;
+        let tool = self.tool_of(cx).await?;
         if let Err(flaw @ (Flaw::Inexact(_) | Flaw::TooDeep)) = json::check(arguments) {
             return Err(format!("the input {flaw}").into());
         }
@@ -78,6 +109,25 @@ impl ToolLoop {
             }
         }
         tool.call(cx.clone(), cx.input().clone()).await
+    }
+}
+
+/// Runs a call until it ends, or returns an ask.
+pub(super) async fn settle(
+    cx: &ToolContext,
+    open: &OpenRun,
+    slot: Slot,
+    call: impl Future<Output = Result<Value>>,
+) {
+    let result = tokio::select! {
+        biased;
+        () = cx.stopped_while_suspended() => return,
+        result = call => result,
+    };
+    match result.map_err(|error| error.downcast::<Suspension>()) {
+        Ok(output) => cx.end(slot, Ok(output), cx.is_stopped()),
+        Err(Ok(suspension)) => suspension.announce(cx, open.hold(slot)),
+        Err(Err(error)) => cx.end(slot, Err(error), cx.is_stopped()),
     }
 }
 

@@ -118,6 +118,7 @@ impl Agent for Acp {
         Profile {
             reports_calls: true,
             reports_for_display: true,
+            works_on_files: true,
             asks_at_once: self.asks_at_once,
             timeout: Some(self.program.timeout),
             ..Profile::default()

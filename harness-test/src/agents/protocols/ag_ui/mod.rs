@@ -197,6 +197,7 @@ impl Agent for AgUi {
     fn profile(&self) -> Profile {
         Profile {
             durable: self.durable,
+            works_on_files: true,
             answers_together: true,
             timeout: Some(self.program.timeout),
             ..Profile::default()

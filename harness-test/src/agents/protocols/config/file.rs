@@ -62,7 +62,8 @@ pub(super) struct AgentKeys {
     pub(super) timeout: Option<Spanned<String>>,
     #[serde(default)]
     pub(super) side_calls: Vec<Spanned<SideCall>>,
-    pub(super) durable: Option<Spanned<bool>>,
+    #[serde(default)]
+    pub(super) durable: bool,
     pub(super) approve: Option<Value>,
     pub(super) reject: Option<Value>,
     pub(super) asks_at_once: Option<Spanned<bool>>,

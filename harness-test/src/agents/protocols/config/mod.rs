@@ -73,18 +73,18 @@ impl Builder<'_> {
     fn agent(&self, name: &str, keys: &AgentKeys) -> Result<App, Error> {
         self.check_keys_fit_protocol(keys)?;
         let program = self.program(keys)?;
-        let is_set = |key: &Option<Spanned<bool>>| key.as_ref().is_some_and(|key| *key.get_ref());
         let mut server = None;
         let app = match keys.protocol.get_ref() {
             Protocol::Acp => {
-                let agent = Acp::new(program.clone()).asks_at_once(is_set(&keys.asks_at_once));
-                App::new().agent(name, agent)
+                let at_once = keys.asks_at_once.as_ref().is_some_and(|key| *key.get_ref());
+                App::new().agent(name, Acp::new(program.clone()).asks_at_once(at_once))
             }
-            Protocol::Mcp => App::new()
-                .agent(name, ToolLoop::new(self.env).mcp(self.mcp(program.clone(), keys)?)),
+            Protocol::Mcp => {
+                let server = self.mcp(program.clone(), keys)?.durable(keys.durable);
+                App::new().agent(name, ToolLoop::new(self.env).mcp(server))
+            }
             Protocol::AgUi => {
-                let agent =
-                    AgUi::new(program.clone(), self.url(keys)?).durable(is_set(&keys.durable));
+                let agent = AgUi::new(program.clone(), self.url(keys)?).durable(keys.durable);
                 App::new().agent(name, server.insert(agent).clone())
             }
         };
@@ -101,14 +101,8 @@ impl Builder<'_> {
     }
 
     fn check_keys_fit_protocol(&self, keys: &AgentKeys) -> Result<(), Error> {
-        let durable = keys.durable.as_ref().filter(|durable| *durable.get_ref());
         let particular = [
             (keys.url.as_ref().map(Spanned::span), Protocol::AgUi, "`url` is only for `ag-ui`"),
-            (
-                durable.map(Spanned::span),
-                Protocol::AgUi,
-                "only `ag-ui` can be durable: this agent's asks end with its process",
-            ),
             (
                 keys.asks_at_once.as_ref().map(Spanned::span),
                 Protocol::Acp,

@@ -1,7 +1,9 @@
 //! One tool call, with either way of asking on the way.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::super::asks::{Waiting, ask_for};
@@ -10,8 +12,9 @@ use super::super::{pick, sender};
 use super::{Connection, Mcp};
 use crate::agent::{Answer, Ask};
 use crate::agents::ToolContext;
+use crate::agents::tool_loop::resume::{Resumed, Suspension};
 use crate::base::error::Result;
-use crate::base::json::{elements, inline, parse_or_text, sorted};
+use crate::base::json::{elements, inline, parse_or_text, to_value};
 
 const ELICIT: &str = "elicitation/create";
 /// The answer that stands for the action `decline`. A form's content is an object, never this.
@@ -19,28 +22,64 @@ const DECLINE: &str = "decline";
 /// How often in a row a server may send us round again without asking for anything.
 const MOST_IDLE_ROUNDS: usize = 100;
 
+/// An `input_required` result, and the answers to it so far.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Round {
+    request_state: Value,
+    input_requests: BTreeMap<String, Value>,
+    answers: Map<String, Value>,
+}
+
+impl Round {
+    fn resumed(Resumed { state, answer }: Resumed) -> Result<Self> {
+        let mut round = Self::deserialize(state)?;
+        let is_stopped = answer.is_none();
+        let response = answer.map_or_else(cancelled, action)?;
+        let keys = round.unanswered().map(|(key, _)| key.clone());
+        for key in keys.take(if is_stopped { usize::MAX } else { 1 }).collect::<Vec<_>>() {
+            round.answers.insert(key, response.clone());
+        }
+        Ok(round)
+    }
+
+    fn unanswered(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.input_requests.iter().filter(|(key, _)| !self.answers.contains_key(*key))
+    }
+}
+
+/// Calls the tool until it has a result, or has something to ask.
 pub(super) async fn call(server: Arc<Mcp>, name: String, cx: ToolContext) -> Result<Value> {
     if !cx.input().is_object() {
         return Err("the input must be an object".into());
     }
-    let first = json!({ "name": name, "arguments": cx.input(), "_meta": sender(&cx) });
-    let (mut params, mut idle_rounds) = (first.clone(), 0);
-    while idle_rounds < MOST_IDLE_ROUNDS {
+    let mut round = cx.resumed.clone().map(Round::resumed).transpose()?.unwrap_or_default();
+    for _ in 0..MOST_IDLE_ROUNDS {
+        if let Some((_, request)) = round.unanswered().next() {
+            if request["method"] != ELICIT {
+                let method = inline(&request["method"]);
+                return Err(
+                    format!("the server requires {method}, which the host did not offer").into()
+                );
+            }
+            let ask = elicitation(&server, &cx, &request["params"]).without_fail();
+            return Err(Suspension { ask, state: to_value(&round) }.into());
+        }
+        let mut params = json!({ "name": name, "arguments": cx.input(), "_meta": sender(&cx) });
+        if !round.request_state.is_null() {
+            params["requestState"] = round.request_state;
+        }
+        if !round.answers.is_empty() {
+            params["inputResponses"] = round.answers.into();
+        }
         // Each round stands alone, so it may go to a new process if the last has died.
         let connection = server.connection().await?;
         let result = request(&server, &connection, &cx, params).await?;
         if result["resultType"] != "input_required" {
             return output(&result);
         }
-        params = first.clone();
-        if let Some(state) = result.get("requestState").filter(|state| !state.is_null()) {
-            params["requestState"] = state.clone();
-        }
-        idle_rounds += 1;
-        if let Some(wanted) = result["inputRequests"].as_object().filter(|asks| !asks.is_empty()) {
-            params["inputResponses"] = gather(&server, &cx, wanted).await?;
-            idle_rounds = 0;
-        }
+        round = Round::deserialize(pick(&result, &["requestState", "inputRequests"]))
+            .map_err(|error| format!("the server's `inputRequests` cannot be read: {error}"))?;
     }
     Err(format!("the server required input {MOST_IDLE_ROUNDS} times, and asked for none").into())
 }
@@ -88,22 +127,6 @@ async fn request(
             },
         }
     }
-}
-
-/// The `inputResponses` for an `input_required` result.
-async fn gather(server: &Mcp, cx: &ToolContext, wanted: &Map<String, Value>) -> Result<Value> {
-    let mut responses = Map::new();
-    for (key, request) in sorted(wanted) {
-        if request["method"] != ELICIT {
-            let method = inline(&request["method"]);
-            return Err(
-                format!("the server requires {method}, which the host did not offer").into()
-            );
-        }
-        let answer = cx.ask(elicitation(server, cx, &request["params"]).without_fail()).await;
-        responses.insert(key.clone(), action(answer)?);
-    }
-    Ok(responses.into())
 }
 
 fn elicitation(server: &Mcp, cx: &ToolContext, params: &Value) -> Ask {

@@ -23,18 +23,25 @@ use crate::model::ToolSpec;
 pub struct Mcp {
     program: Program,
     version: Option<String>,
+    durable: bool,
     connection: Lazy<Connection>,
 }
 
 impl Mcp {
     /// The server that `program` is. It is spoken to in the newest version that it offers.
     pub fn new(program: Program) -> Self {
-        Self { program, version: None, connection: Lazy::new() }
+        Self { program, version: None, durable: false, connection: Lazy::new() }
     }
 
     /// Speaks this version, such as `2025-11-25`, as an older host would.
     pub fn version(self, version: impl Into<String>) -> Self {
         Self { version: Some(version.into()), ..self }
+    }
+
+    /// Says that it takes the answer to an `input_required` result after a restart, and only once.
+    /// An `elicitation/create` request ends with the process, whatever this says.
+    pub fn durable(self, durable: bool) -> Self {
+        Self { durable, ..self }
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, Error> {
@@ -89,8 +96,9 @@ impl From<Program> for Mcp {
 
 impl ToolLoop {
     /// Offers the model the tools of an MCP server, whose elicitations become asks.
-    pub fn mcp(self, server: impl Into<Mcp>) -> Self {
+    pub fn mcp(mut self, server: impl Into<Mcp>) -> Self {
         let server = Arc::new(server.into());
+        self.servers.push(server.durable);
         self.timeout(server.program.timeout).tools_from(move || server.clone().tools())
     }
 }
