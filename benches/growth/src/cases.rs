@@ -61,7 +61,8 @@ pub const CASES: &[Case] = &[
         r#"audit shop --tool refund --input '{"order": "o0"}' --path reject --timeout 5m"#.into()
     }),
     case("files", 10_000, Grows::Variable("SHOP_FILES"), |n| {
-        format!(r#"call shop write_notes --input '{{"word": "final", "files": {n}, "lines": 5}}'"#)
+        let input = format!(r#"{{"word": "final", "files": {n}, "lines": 5}}"#);
+        format!("call shop write_notes --input '{input}' --timeout 5m")
     }),
     case("rewritten-lines", 50_000, Grows::Script, |n| {
         let input = |word| format!(r#"{{"word": "v{word}", "files": 1, "lines": {n}}}"#);

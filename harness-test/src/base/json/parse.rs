@@ -168,9 +168,10 @@ fn number(text: &str) -> Option<Number> {
         _ => {}
     }
     let (float, typed) = (text.parse::<f64>().ok()?, digits(text));
-    // Programs print a float in its shortest form, or else to 17 digits.
+    // Programs print a float in its shortest form, or rounded to at most 17 digits.
+    let rounded = |length: usize| digits(&format!("{float:.*e}", length - 1));
     let is_held = typed == digits(&format!("{float:e}"))
-        || (typed.len() == 17 && typed == digits(&format!("{float:.16e}")));
+        || ((1..=17).contains(&typed.len()) && typed == rounded(typed.len()));
     Number::from_f64(float).filter(|_| is_held)
 }
 
@@ -195,6 +196,7 @@ mod tests {
     #[case("1E3", "1000.0")]
     #[case("-0", "-0.0")]
     #[case("0.10000000000000001", "0.1")]
+    #[case("773476882292100.2", "773476882292100.2")]
     #[case("18446744073709551616", r#""18446744073709551616""#)]
     #[case("9007199254740993.0", r#""9007199254740993.0""#)]
     #[case("0.1234567890123456789", r#""0.1234567890123456789""#)]
