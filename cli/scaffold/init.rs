@@ -8,6 +8,7 @@ use harness_test::Error;
 use serde_json::json;
 use toml_edit::Array;
 
+use super::adapter::Adapter;
 use super::manifest::{Manifest, Source};
 use super::{FIRST_AGENT, greeting};
 use crate::files::{read, replace, shown, working_folder};
@@ -55,21 +56,30 @@ impl Written {
     fn create(&mut self, path: &Path, text: &str) -> Result<(), Error> {
         if path.exists() { Ok(()) } else { self.edit(path, text) }
     }
+
+    /// A first scenario, with the snapshot that any working agent gives it.
+    fn hello(&mut self, project: &Path) -> Result<(), Error> {
+        let hello = project.join("scenarios/hello.scenario");
+        if hello.exists() {
+            return Ok(());
+        }
+        self.create(&hello, &greeting(FIRST_AGENT))?;
+        self.create(&hello.with_extension("snap"), include_str!("templates/hello.snapshot"))
+    }
 }
 
 impl Init {
     pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
         let (here, mut written) = (working_folder()?, Written::default());
-        let next = match self.protocol {
+        match self.protocol {
+            Some(_) if here.join(CONFIG).exists() => {}
             Some(protocol) => {
-                written.create(&here.join(CONFIG), &config(protocol, self.command))?;
-                "cargo harness new hello"
+                written.edit(&here.join(CONFIG), &config(protocol, self.command))?;
+                written.hello(&here)?;
             }
-            None => {
-                self.add_to(&self.find_package(&here)?, &mut written)?;
-                "cargo harness test"
-            }
-        };
+            None => self.add_to(&self.find_package(&here)?, &mut written)?,
+        }
+        let next = "cargo harness test";
         let mut text: String = written.0.iter().map(|path| format!("wrote {path}\n")).collect();
         if text.is_empty() {
             text += "This project is set up already.\n";
@@ -97,7 +107,11 @@ impl Init {
         let chosen = match &self.package {
             Some(wanted) => packages.iter().position(|(name, _)| name == wanted),
             None if packages.len() == 1 || name_of(folder).is_some() => Some(0),
-            None => packages.iter().position(|(_, folder)| is_set_up(folder)),
+            None => packages.iter().position(|(_, folder)| is_set_up(folder)).or_else(|| {
+                let mut with_agents = (0..packages.len())
+                    .filter(|&at| Adapter::for_package(&packages[at].1).is_some());
+                with_agents.next().filter(|_| with_agents.next().is_none())
+            }),
         };
         chosen.map(|at| packages.swap_remove(at).1).ok_or_else(|| {
             let names: Vec<_> = packages.into_iter().map(|(name, _)| name).collect();
@@ -113,13 +127,18 @@ impl Init {
             return Ok(());
         }
         let mut manifest = Manifest::read(&package.join(MANIFEST))?;
+        let mut app = APP;
         if !manifest.has_dependency() {
             let source = match (&self.path, &self.git) {
                 (Some(path), _) => Source::checkout(path, package)?,
                 (_, Some(url)) => Source::Git { url: url.clone(), rev: None },
                 _ => Source::of_this_program()?,
             };
-            manifest.add_dependency(source, package.join(CONFIG).exists())?;
+            manifest.add_library(&source, package.join(CONFIG).exists())?;
+            if let Some(adapter) = Adapter::for_package(package) {
+                manifest.add_adapter(&source, adapter)?;
+                app = adapter.app.unwrap_or(APP);
+            }
         }
         let (main, unit_test) = (package.join("src/main.rs"), package.join("src/scenarios.rs"));
         let has_library = manifest.has_library() || package.join("src/lib.rs").exists();
@@ -128,7 +147,7 @@ impl Init {
         if main.exists() && !has_library && is_name_free {
             // No other target can reach a binary's code.
             let test = "#[test]\nfn scenarios() {\n    harness_test::run_scenarios(app);\n}\n";
-            written.create(&unit_test, &format!("{APP}\n{test}"))?;
+            written.create(&unit_test, &format!("{app}\n{test}"))?;
             written.edit(&main, &format!("{}\n#[cfg(test)]\nmod scenarios;\n", read(&main)?))?;
         } else {
             let source = |name: &str| package.join(format!("tests/{name}.rs"));
@@ -136,14 +155,11 @@ impl Init {
             let is_taken =
                 source("scenarios").exists() || package.join("tests/scenarios/main.rs").exists();
             let name = if is_taken && !has_own_app { "harness_scenarios" } else { "scenarios" };
-            written.create(&source(name), &format!("{APP}\nharness_test::scenarios!(app);\n"))?;
+            written.create(&source(name), &format!("{app}\nharness_test::scenarios!(app);\n"))?;
             manifest.add_test_target(name)?;
         }
-        let hello = package.join("scenarios/hello.scenario");
-        if !has_own_app && !hello.exists() {
-            written.create(&hello, &greeting(FIRST_AGENT))?;
-            written
-                .create(&hello.with_extension("snap"), include_str!("templates/hello.snapshot"))?;
+        if !has_own_app {
+            written.hello(package)?;
         }
         written.edit(&package.join(MANIFEST), &manifest.to_string())
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use harness_test::Error;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value, value};
 
+use super::adapter::Adapter;
 use crate::files::{cannot, read, working_folder};
 use crate::project::manifest_in;
 
@@ -45,6 +46,18 @@ impl Source {
         }
     }
 
+    /// A crate from here. In a checkout, `folder` leads from the library's folder to its own.
+    fn dependency(&self, folder: impl FnOnce(&Path) -> PathBuf) -> InlineTable {
+        match self {
+            Self::Path(library) => {
+                [("path", &*folder(library).to_string_lossy())].into_iter().collect()
+            }
+            Self::Git { url, rev } => {
+                [("git", url)].into_iter().chain(rev.iter().map(|rev| ("rev", rev))).collect()
+            }
+        }
+    }
+
     /// From cargo's record, such as `"cargo-harness 0.1.0 (git+URL?branch=main#COMMIT)" = [..]`.
     fn in_receipts(receipts: &str) -> Option<Self> {
         let ours = receipts.lines().find(|line| line.starts_with("\"cargo-harness "))?;
@@ -73,21 +86,24 @@ impl Manifest {
         tables.into_iter().flatten().any(|table| table.get(LIBRARY).is_some())
     }
 
-    pub(super) fn add_dependency(&mut self, source: Source, has_config: bool) -> Result<(), Error> {
-        let mut dependency: InlineTable = match source {
-            Source::Path(path) => {
-                [("path", path.to_string_lossy().into_owned())].into_iter().collect()
-            }
-            Source::Git { url, rev } => {
-                [("git", url)].into_iter().chain(rev.map(|rev| ("rev", rev))).collect()
-            }
-        };
+    pub(super) fn add_library(&mut self, source: &Source, has_config: bool) -> Result<(), Error> {
+        let mut dependency = source.dependency(Path::to_owned);
         if has_config {
             dependency.insert("features", Array::from_iter(["protocols"]).into());
         }
+        self.add_dependency(LIBRARY, dependency)
+    }
+
+    /// From the library's own source, since an adapter from another would bring a second library.
+    pub(super) fn add_adapter(&mut self, source: &Source, adapter: &Adapter) -> Result<(), Error> {
+        let beside = |library: &Path| library.with_file_name(adapter.folder);
+        self.add_dependency(adapter.name, source.dependency(beside))
+    }
+
+    fn add_dependency(&mut self, name: &str, dependency: InlineTable) -> Result<(), Error> {
         let table = self.document.entry("dev-dependencies").or_insert_with(toml_edit::table);
         let table = table.as_table_like_mut().ok_or_else(|| malformed("dev-dependencies"))?;
-        table.insert(LIBRARY, value(dependency));
+        table.entry(name).or_insert(value(dependency));
         Ok(())
     }
 

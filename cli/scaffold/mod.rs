@@ -1,5 +1,6 @@
 //! `init` and `new`: the first files of a project, and of a scenario.
 
+mod adapter;
 mod init;
 mod manifest;
 

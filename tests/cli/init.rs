@@ -5,7 +5,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use serde_json::json;
 
-use crate::bench::Bench;
+use crate::bench::{Bench, agent_with};
 use crate::common::ROOT;
 
 fn package(name: &str) -> String {
@@ -90,10 +90,39 @@ fn a_protocol_gets_a_config_that_loads(#[values("acp", "mcp", "ag-ui")] protocol
     let bench = Bench::with(&[]);
     assert_eq!(
         bench.run(&format!("init --protocol {protocol}"))["written"],
-        json!(["harness.toml"])
+        json!(["harness.toml", "scenarios/hello.scenario", "scenarios/hello.snap"])
     );
     bench.run("start");
     assert_eq!(bench.run("init --protocol acp")["written"], json!([]));
+}
+
+#[test]
+fn a_program_passes_its_first_scenario() {
+    let bench = Bench::with(&[("agent.sh", &agent_with(""))]);
+    bench.run("init --protocol acp -- sh agent.sh");
+    bench.command("test").assert().success().stdout(contains("1 passed"));
+}
+
+#[rstest]
+#[case("rig = \"0.44\"", Some("rig"))]
+#[case("rig.workspace = true", Some("rig"))]
+#[case("adk-rust = { version = \"^2.3\" }", Some("adk"))]
+#[case("rig = \"0.4\"", None)]
+fn the_member_with_a_framework_gets_its_adapter(
+    #[case] dependency: &str,
+    #[case] adapter: Option<&str>,
+) {
+    let workspace = "[workspace]\nmembers = [\"a\", \"b\"]\ndependencies.rig = \"=0.44.0\"\n";
+    let bench = Bench::with(&[
+        ("Cargo.toml", workspace),
+        ("a/Cargo.toml", &package("a")),
+        ("b/Cargo.toml", &format!("{}[dependencies]\n{dependency}\n", package("b"))),
+    ]);
+    bench.exits(if adapter.is_some() { 0 } else { 2 }, &format!("init --path '{ROOT}'"));
+    let manifest = bench.read("b/Cargo.toml");
+    let added = manifest.lines().find(|line| line.starts_with("harness-test-"));
+    let line = |name| format!("harness-test-{name} = {{ path = \"{ROOT}/adapters/{name}\" }}");
+    assert_eq!(added, adapter.map(line).as_deref());
 }
 
 #[test]
