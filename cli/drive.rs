@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args};
-use harness_test::__cli::{Author, Command, Level, LogQuery, Store, join, readable};
+use harness_test::__cli::{Author, Command, Level, LogQuery, Store, join, printable, readable};
 use harness_test::{Code, Error};
 use serde_json::{Value, json};
 
@@ -92,6 +92,9 @@ impl Driver {
         };
         let status = command.exit_status(&answer.result);
         show(&answer, output, |result| readable(&command, result, false));
+        if let (Ok(result), Output::Text) = (&answer.result, output) {
+            next_steps(result).for_each(|help| eprintln!("{}", printable(help)));
+        }
         Ok(status.into())
     }
 
@@ -254,4 +257,11 @@ fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) ->
     let shown = answer.result.as_ref().ok().filter(|_| output == Output::Text);
     output.show(&json, shown.map(text).unwrap_or_default());
     answer.result.as_ref().map_or_else(|refusal| refusal.code().exit_status(), |_| 0).into()
+}
+
+/// The advice in a result's troubles. Their text leaves it out, since snapshots share that text.
+fn next_steps(result: &Value) -> impl Iterator<Item = &str> {
+    let troubles = result["troubles"].as_array().into_iter().flatten();
+    let notes = troubles.filter_map(|trouble| trouble["notes"].as_array()).flatten();
+    notes.filter_map(Value::as_str).filter(|note| note.starts_with("help: "))
 }

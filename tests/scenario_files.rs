@@ -45,6 +45,10 @@ fn a_bad_line_is_pointed_at_before_anything_runs(#[case] name: &str, #[case] lin
     "nothing-pending",
     "model --call addNote '{\"text\": \"x\"}'\nmodel --text Noted.\nsend billing Hi\nrespond billing t1 --reject"
 )]
+#[case::a_gate_that_never_asks(
+    "ungated",
+    "model --call addNote '{\"text\": \"x\"}'\nsend billing Hi\nmodel --text No.\nrespond billing t1 --reject"
+)]
 #[case::an_answer_that_does_not_fit("answer", &format!("{ASK}respond billing t1 --as globex --submit '\"no\"'"))]
 #[case::another_word_for_the_trouble("lookalike", "send billing Hi\nexpect --contains transcript")]
 fn a_mistake_fails_whatever_the_snapshot_says(#[case] name: &str, #[case] scenario: &str) {

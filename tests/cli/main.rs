@@ -7,6 +7,7 @@ mod common;
 mod grammar;
 mod init;
 mod live;
+mod mistakes;
 mod promote;
 mod whole_loop;
 mod worker;

@@ -248,7 +248,8 @@ impl<'a> Driver<'a> {
             .map(|call| self.trace().tool_call(CallKey(call)).story());
         let [called, ended] = story.unwrap_or_default();
         undecided(format!(
-            "it never asked: {called}, and {ended}; give an input that reaches the gate"
+            "it never asked: {called}, and {ended}; give an input that reaches the gate, or have \
+             the gate ask the approver"
         ))
     }
 

@@ -160,11 +160,13 @@ impl Model {
     fn exhausted(&self, request: &Request) -> Mismatch {
         let waiting = self.unused();
         let passed_over = waiting.iter().take(3).map(|(_, reply)| format!("no match: {reply:?}"));
-        let help = if request.tools.is_empty() { SIDE_CALL_HELP } else { "add a reply for it" };
+        let help = if request.tools.is_empty() { SIDE_CALL_HELP } else { REPLY_HELP };
         Mismatch::new("the script has no reply for this request".into(), request, passed_over, help)
     }
 }
 
+const REPLY_HELP: &str =
+    "add a reply for it beforehand, such as `model --text TEXT`, or `Model::reply` in Rust";
 const SIDE_CALL_HELP: &str = "add a reply for it; if it is a side call, such as for a title, give \
                               the app a rule: `App::side_call`, or `side-calls` in harness.toml";
 

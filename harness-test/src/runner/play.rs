@@ -11,8 +11,9 @@ use crate::base::error::Error;
 use crate::base::json::to_value;
 use crate::command::{AuditArgs, Command, leftover_resume};
 use crate::evidence::Origin;
+use crate::runtime::verdict;
 use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step, test_name};
-use crate::trace::Trouble;
+use crate::trace::{Trouble, TroubleKind};
 use crate::worker::{Executed, Launcher};
 
 /// Plays the scenario at `path`, and checks its snapshot.
@@ -98,7 +99,9 @@ impl<'a> Player<'a, '_> {
                 },
                 Statement::Expect(expect) => {
                     let Some(last) = self.snapshot.last() else { continue };
-                    self.stage.expect(step, expect, last)?;
+                    if let Err(failure) = self.stage.expect(step, expect, last) {
+                        return Err(failure.notes(self.wiring_notes().await));
+                    }
                 }
                 Statement::Mask(_) | Statement::Include { .. } => {}
             }
@@ -131,10 +134,8 @@ impl<'a> Player<'a, '_> {
         self.alarms.retain(|alarm| !is_expected(&alarm.kind.to_string(), rest));
         // Whether a run in the background has met its trouble yet is chance, until it is waited for.
         if !self.alarms.is_empty() && has_waited(command, &result) {
-            self.sound_alarm(
-                step,
-                result.as_ref().map(|result| story(step, result)).unwrap_or_default(),
-            )?;
+            let shown = result.as_ref().unwrap_or(&Value::Null);
+            self.sound_alarm(step, story(step, shown), gate_note(shown, rest))?;
         }
         match &result {
             Err(refusal) => check_expected(step, refusal, rest)?,
@@ -181,7 +182,21 @@ impl<'a> Player<'a, '_> {
         Ok(())
     }
 
-    fn sound_alarm(&self, step: &Step, story: Vec<String>) -> Result<(), Diagnostic> {
+    /// An agent that never reaches the mock fails an `expect` before its reply is found unused.
+    async fn wiring_notes(&self) -> Vec<String> {
+        if self.replies.is_empty() {
+            return Vec::new();
+        }
+        let unused = self.stage.session.check_script().await.result.err();
+        unused.iter().flat_map(|refusal| verdict::wiring_notes(refusal.diagnostic())).collect()
+    }
+
+    fn sound_alarm(
+        &self,
+        step: &Step,
+        story: Vec<String>,
+        gate_note: Option<String>,
+    ) -> Result<(), Diagnostic> {
         let Some(alarm) = self.alarms.first() else { return Ok(()) };
         let mut failure =
             alarm.diagnostic().at(step.place(), format!("a `{}` trouble", alarm.kind));
@@ -190,6 +205,7 @@ impl<'a> Player<'a, '_> {
             ..0,
             story.into_iter().take_while(|line| !line.starts_with(&alarm.kind.to_string())),
         );
+        let failure = failure.notes(gate_note.filter(|_| alarm.kind == TroubleKind::Script));
         Err(failure.note(format!(
             "if the scenario is about this, follow the command with `expect --contains {}`",
             alarm.kind
@@ -202,7 +218,7 @@ impl<'a> Player<'a, '_> {
         }
         let Executed { result, alarms } = self.stage.session.check_script().await;
         self.alarms.extend(alarms);
-        self.sound_alarm(last, Vec::new())?;
+        self.sound_alarm(last, Vec::new(), None)?;
         let replies = std::mem::take(&mut self.replies);
         let Err(refusal) = result else { return Ok(()) };
         match refusal.details().get("position").and_then(|at| replies.get(at.as_u64()? as usize)) {
@@ -237,6 +253,13 @@ fn is_expected(code: &str, rest: &[Step]) -> bool {
     });
     before_next
         .any(|step| matches!(&step.statement, Statement::Expect(expect) if expect.names(code)))
+}
+
+/// A call that skips its gate runs on into a missing reply, which is then only a symptom.
+fn gate_note(result: &Value, rest: &[Step]) -> Option<String> {
+    let next = rest.iter().filter_map(Step::command).find(|it| !matches!(it, Command::Model(_)));
+    next.filter(|command| matches!(command, Command::Respond(_)))?;
+    verdict::gate_note(&serde_json::from_value(result.clone()).ok()?)
 }
 
 fn has_waited(command: &Command, result: &Result<Value, Error>) -> bool {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::run::Run;
+use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
 use super::shared::Locked;
 use super::thread::Thread;
 use crate::agent::erased::AnyAgent;
@@ -336,14 +337,16 @@ impl Thread {
             (Outcome::Running, _) => {
                 ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
             }
-            (_, Some(call)) if call.asks.is_empty() => (
-                format!("the run ended without asking for `{}`", call.tool),
-                "if the tool should ask, its gate is broken, or does not reach the approver",
-            ),
+            (_, Some(call)) if call.asks.is_empty() => {
+                (format!("the run ended without asking for `{}`", call.tool), UNGATED_HELP)
+            }
             (_, Some(_)) => (
                 "no ask is left to answer".to_owned(),
                 "to see what the app makes of a late answer, add `--again`",
             ),
+            (_, None) if trace.scripted_requests().next().is_none() => {
+                (format!("the run ended without asking: {UNREACHED}"), UNREACHED_HELP)
+            }
             (_, None) => (
                 "the run ended without asking".to_owned(),
                 "script a reply that calls a gated tool",

@@ -8,8 +8,12 @@ use crate::base::json::{Change, to_value};
 use crate::base::text::nearest;
 use crate::trace::{End, Event, Outcome, RunKey, ThreadStatus, Trace, Turn};
 
-pub(super) const UNREACHED_HELP: &str =
-    "build the agent's client on `env.model_url()` (with `/v1` for OpenAI) or on `env.model()`";
+pub(super) const UNREACHED: &str = "no request reached the mock";
+pub(super) const UNREACHED_HELP: &str = "point the agent's client at `env.model_url()` (with `/v1` \
+    for OpenAI) or `env.model()`; a program in harness.toml has OPENAI_BASE_URL and the like, or \
+    `{model_url}`. A request to a wrong path is in `logs`";
+pub(super) const UNGATED_HELP: &str =
+    "if the tool should ask, its gate is broken, or does not reach the approver";
 
 /// An agent's work on one message.
 #[derive(Clone)]
@@ -277,9 +281,7 @@ fn never_asked(turn: &Turn, filter: &PendingFilter) -> Error {
     match nearest(&filter.tool, turn.tool_calls.iter().map(|call| &call.tool)) {
         Some(tool) if *tool != filter.tool => error.help(format!("did you mean `{tool}`?")),
         Some(_) if turn.outcome == Outcome::Blocked => error.help("answer what is pending first"),
-        Some(_) => {
-            error.help("if the tool should ask, its gate is broken, or does not reach the approver")
-        }
+        Some(_) => error.help(UNGATED_HELP),
         None => error.help("script a reply that calls the tool"),
     }
 }

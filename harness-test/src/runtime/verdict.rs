@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 
 use super::isolation::project_root;
 use super::panics::message_of;
+use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
 use super::shared::Shared;
 use crate::base::diagnostic::{Diagnostic, Place};
 use crate::base::error::Error;
@@ -14,7 +15,7 @@ use crate::base::text::count;
 use crate::base::{BoxFuture, background};
 use crate::evidence::{Origin, Recording};
 use crate::model::Reply;
-use crate::trace::{Trace, Trouble, TroubleKind};
+use crate::trace::{Trace, Trouble, TroubleKind, Turn};
 
 thread_local! {
     /// The runtimes whose verdict waits for the result of the `#[harness_test::test]` on this thread.
@@ -114,8 +115,19 @@ pub(crate) fn unused_replies(unused: &[(usize, Reply)], trace: &Trace) -> Diagno
             ))
             .help("wait for the run that should take it, remove it, or mark it `optional`"),
         None if last_run.is_none() => failure.help("send a message, or remove the reply"),
-        None => failure.note("no request reached the mock").help(super::run::UNREACHED_HELP),
+        None => failure.note(UNREACHED).help(UNREACHED_HELP),
     }
+}
+
+/// The notes of [`unused_replies`] that blame the agent's wiring, if any do.
+pub(crate) fn wiring_notes(unused: Diagnostic) -> impl Iterator<Item = String> {
+    unused.notes.into_iter().skip_while(|note| note != UNREACHED)
+}
+
+/// What to say of a turn that should have stopped at an ask, if its last call made none.
+pub(crate) fn gate_note(turn: &Turn) -> Option<String> {
+    let call = turn.tool_calls.last().filter(|call| call.asks.is_empty())?;
+    Some(format!("help: an answer comes next, but `{}` never asked; {UNGATED_HELP}", call.tool))
 }
 
 /// Runs the teardowns of kept values. They cannot use the test's runtime, which is in a drop.

@@ -88,6 +88,14 @@ impl Program {
         path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// An argument that names a file of the project's, which is not there where the program runs.
+    pub(super) fn stray_path(&self) -> Option<String> {
+        let is_stray = |word: &&String| {
+            Path::new(&self.root).join(word).is_file() && !self.app.dir().join(word).exists()
+        };
+        self.words.iter().skip(1).find(is_stray).cloned()
+    }
+
     /// Puts the user's yes and no ahead of those that the protocol suggests.
     pub(super) fn with_answers(&self, mut ask: Ask) -> Ask {
         let [yes, no] = [&self.yes, &self.no]

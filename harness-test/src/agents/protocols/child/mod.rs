@@ -205,8 +205,12 @@ impl<T> Lazy<T> {
             Ok((Arc::new(connection), life.clone()))
         });
         let ready = ready.map_err(|error| {
-            reporter.crashed(error.message());
-            Error::new(Code::ReloadFailed, error.message())
+            let advice = program.stray_path().map(|path| {
+                format!("\nit runs in a scratch folder, so for `{path}` write `{{root}}/{path}`")
+            });
+            let message = format!("{}{}", error.message(), advice.unwrap_or_default());
+            reporter.crashed(&message);
+            Error::new(Code::ReloadFailed, message)
         })?;
         Ok(slot.insert(ready).0.clone())
     }
