@@ -133,7 +133,7 @@ fn a_full_disk_is_named_and_changes_no_verdict() {
     let scenario = format!("{write}\nexpect '{{\"troubles\": []}}'");
     fs::write(root.path().join("scenarios/writes.scenario"), scenario).unwrap();
     (on_a_full_disk().assert().failure())
-        .stdout(contains("write failed: File too large").and(contains("no trace was kept")))
+        .stdout(contains("it failed: File too large").and(contains("no trace was kept")))
         .stdout(contains("1 passed; 1 failed"));
 }
 
