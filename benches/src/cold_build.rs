@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::measure::{cpu_time, output};
+use crate::measure::{output, side_by_side};
 use crate::programs::Package;
 use crate::report::{self, Target};
 
@@ -32,5 +32,6 @@ fn build(name: &str) -> Result<(usize, f64)> {
     cargo.args(["build", "--offline", &package]).env("CARGO_TARGET_DIR", target.path());
     // The library is a path dependency here. From a registry, it is not built incrementally.
     cargo.env("CARGO_INCREMENTAL", "0").env("RUSTC_WRAPPER", "");
-    Ok((crates.len(), cpu_time(&mut cargo)?))
+    let [spent] = side_by_side(1, [&mut || output(&mut cargo)])?;
+    Ok((crates.len(), spent.cpu))
 }

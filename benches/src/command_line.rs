@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::measure::{output, side_by_side, wall_time};
+use crate::measure::{output, side_by_side};
 use crate::programs::{BUILD_SCENARIOS, Package, cargo_harness};
 use crate::report::{self, Target};
 
@@ -29,8 +29,8 @@ impl Cli {
         Ok(command)
     }
 
-    fn cargo_check(&self) -> Result<f64> {
-        wall_time(self.package.command("cargo").args(BUILD_SCENARIOS.split(' ')))
+    fn cargo_check(&self) -> Result<String> {
+        output(self.package.command("cargo").args(BUILD_SCENARIOS.split(' ')))
     }
 }
 
@@ -43,10 +43,10 @@ impl Drop for Cli {
 pub fn overhead() -> Result {
     let cli = Cli::new(Package::Project)?;
     output(&mut cli.command("model --text Hello --repeat")?)?;
-    let mut send = || wall_time(&mut cli.command("send billing Hello")?);
+    let mut send = || output(&mut cli.command("send billing Hello")?);
     let [ours, cargo] = side_by_side(51, [&mut send, &mut || cli.cargo_check()])?;
-    report::ours("`send`, with nothing to build", ours);
-    report::beside(ours, "cargo's own check", cargo, Target::Plus(0.020));
+    report::ours("`send`, with nothing to build", ours.wall);
+    report::beside(ours.wall, "cargo's own check", cargo.wall, Target::Plus(0.020));
     Ok(())
 }
 
@@ -57,10 +57,11 @@ pub fn audit() -> Result {
     let cli = Cli::new(Package::Root)?;
     let report: serde_json::Value = output(&mut cli.command(AUDIT)?)?.parse()?;
     let paths = report["paths"].as_array().map_or(0, Vec::len);
-    let mut audit = || wall_time(&mut cli.command(AUDIT)?);
-    let [ours, cargo] = side_by_side(7, [&mut audit, &mut || cli.cargo_check()])?;
-    report::ours(&format!("The audit of one tool on the rig fixture, {paths} paths"), ours);
-    let (cargo, verdict) = (report::time(cargo), report::verdict("1 s", ours < 1.0));
-    println!("  with cargo's own check ({cargo}); {verdict}");
+    let mut audit = || output(&mut cli.command(AUDIT)?);
+    let [ours, cargo] = side_by_side(5, [&mut audit, &mut || cli.cargo_check()])?;
+    report::ours(&format!("The audit of one tool on the rig fixture, {paths} paths"), ours.wall);
+    let (cpu, cargo) = (report::time(ours.cpu), report::time(cargo.wall));
+    println!("  {cpu} of CPU time; cargo's own check is {cargo} of the wait");
+    println!("  {}", report::verdict("1 s", ours.wall < 1.0));
     Ok(())
 }

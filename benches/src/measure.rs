@@ -8,18 +8,36 @@ use nix::sys::time::TimeValLike;
 
 use crate::Result;
 
-/// One side of a comparison. Each call is one round, and returns its time.
-pub type Side<'a> = &'a mut dyn FnMut() -> Result<f64>;
+/// One side of a comparison. Each call is one round.
+pub type Side<'a, T> = &'a mut dyn FnMut() -> Result<T>;
 
-/// The median of each side. They take turns, so that a busy moment falls on all of them.
-pub fn side_by_side<const N: usize>(rounds: usize, mut sides: [Side<'_>; N]) -> Result<[f64; N]> {
-    let mut times = [const { Vec::new() }; N];
+/// The medians of a side's rounds.
+pub struct Spent {
+    pub wall: f64,
+    /// The user and system time of the programs that it ran, and of their children.
+    pub cpu: f64,
+}
+
+/// The sides take turns, so that a busy moment falls on all of them.
+pub fn side_by_side<const N: usize, T>(
+    rounds: usize,
+    mut sides: [Side<'_, T>; N],
+) -> Result<[Spent; N]> {
+    let mut times = [const { (Vec::new(), Vec::new()) }; N];
     for _ in 0..rounds {
-        for (side, times) in sides.iter_mut().zip(&mut times) {
-            times.push(side()?);
+        for (side, (wall, cpu)) in sides.iter_mut().zip(&mut times) {
+            let (start, before) = (Instant::now(), children_cpu()?);
+            side()?;
+            wall.push(start.elapsed().as_secs_f64());
+            cpu.push(children_cpu()? - before);
         }
     }
-    Ok(times.map(median))
+    Ok(times.map(|(wall, cpu)| Spent { wall: median(wall), cpu: median(cpu) }))
+}
+
+fn children_cpu() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
 pub fn median(mut times: Vec<f64>) -> f64 {
@@ -36,26 +54,4 @@ pub fn output(command: &mut Command) -> Result<String> {
         return Err(format!("{:?} ended with {}", command.get_program(), output.status).into());
     }
     Ok(stdout)
-}
-
-pub fn wall_time(command: &mut Command) -> Result<f64> {
-    let start = Instant::now();
-    output(command)?;
-    Ok(start.elapsed().as_secs_f64())
-}
-
-/// User and system time, with that of the command's children.
-pub fn cpu_time(command: &mut Command) -> Result<f64> {
-    let so_far = || {
-        let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
-        usage.map(|usage| (usage.user_time() + usage.system_time()).num_microseconds())
-    };
-    let before = so_far()?;
-    output(command)?;
-    Ok((so_far()? - before) as f64 / 1e6)
-}
-
-/// The time that a command measures by itself, and prints.
-pub fn own_time(command: &mut Command) -> Result<f64> {
-    Ok(output(command)?.trim().parse()?)
 }

@@ -1,14 +1,13 @@
 //! One rejected approval: as a Rust test, as a scenario, and as a thousand scenarios.
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Instant;
-use std::{fs, thread};
 
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::measure::{output, own_time, side_by_side, wall_time};
+use crate::measure::{Spent, median, output, side_by_side};
 use crate::programs::{BUILD_SCENARIOS, Package, clean, node};
 use crate::report::{self, Target};
 
@@ -18,10 +17,16 @@ const MANY: usize = 1000;
 pub fn rust_test() -> Result {
     let program = Package::Benches.build("build --release --package in-process", "in-process")?;
     let scratch = TempDir::new()?;
-    let rig = |way| own_time(clean(&program, scratch.path()).args([way, "3000"]));
-    let mut vercel = || own_time(node("vercel.js", scratch.path()).arg("3000"));
-    let [ours, by_hand, vercel] =
-        side_by_side(5, [&mut || rig("harness"), &mut || rig("by-hand"), &mut vercel])?;
+    let [mut ours, mut by_hand] = [(); 2].map(|()| clean(&program, scratch.path()));
+    let mut vercel = node("vercel.js", scratch.path());
+    let mut sides = [ours.arg("harness"), by_hand.arg("by-hand"), &mut vercel]
+        .map(|command| (command.arg("3000"), Vec::new()));
+    for _ in 0..5 {
+        for (command, times) in &mut sides {
+            times.push(output(command)?.trim().parse()?);
+        }
+    }
+    let [ours, by_hand, vercel] = sides.map(|(_, times)| median(times));
     report::ours("A rejected approval as a Rust test", ours);
     report::beside(ours, "Vercel's ai/test", vercel, Target::Ahead(2.0));
     report::beside(ours, "rig wired by hand", by_hand, Target::Within(1.5));
@@ -30,24 +35,26 @@ pub fn rust_test() -> Result {
 
 pub fn scenarios() -> Result {
     let one = Scenarios::new(SCENARIO)?;
-    let mut vercel = || wall_time(&mut node("vercel.js", one.root.path()));
-    let [ours, vercel] = side_by_side(31, [&mut || wall_time(&mut one.command()), &mut vercel])?;
-    report::ours("One scenario, whole process", ours);
-    report::beside(ours, "Vercel's ai/test", vercel, Target::Ahead(10.0));
+    let mut vercel = || output(&mut node("vercel.js", one.root.path()));
+    let [ours, vercel] = side_by_side(21, [&mut || output(&mut one.command()), &mut vercel])?;
+    compare("One scenario, whole process", &ours, "Vercel's", &vercel, Target::Ahead(10.0));
 
     let many = Scenarios::new(SCENARIO)?;
     many.multiply(MANY)?;
-    let passed = format!("{MANY} passed");
-    assert!(output(&mut many.command())?.contains(&passed));
-    let threads = thread::available_parallelism()?.get();
-    let [ours, in_turn, together] = side_by_side(
-        5,
-        [&mut || wall_time(&mut many.command()), &mut || one.start(1), &mut || one.start(threads)],
-    )?;
-    report::ours("1,000 scenarios", ours);
-    report::beside(ours, "1,000 starts, one at a time", in_turn, Target::Within(2.0));
-    report::beside(ours, "1,000 starts, on as many threads", together, Target::Within(2.0));
+    let mut run_all = || {
+        assert!(output(&mut many.command())?.contains(&format!("{MANY} passed")));
+        Ok(())
+    };
+    let [ours, starts] = side_by_side(3, [&mut run_all, &mut || one.start(MANY)])?;
+    compare("1,000 scenarios", &ours, "1,000 starts", &starts, Target::Within(2.0));
     Ok(())
+}
+
+fn compare(work: &str, ours: &Spent, peer: &str, theirs: &Spent, target: Target) {
+    report::ours(work, ours.wall);
+    report::beside(ours.wall, peer, theirs.wall, target);
+    report::ours("The same, CPU time", ours.cpu);
+    report::beside(ours.cpu, peer, theirs.cpu, target);
 }
 
 /// The small project's debug build, on a folder of scenarios.
@@ -81,7 +88,7 @@ impl Scenarios {
     }
 
     fn file(&self, number: usize, extension: &str) -> PathBuf {
-        self.root.path().join(Path::new("scenarios").join(format!("case-{number}.{extension}")))
+        self.root.path().join(format!("scenarios/case-{number}.{extension}"))
     }
 
     fn multiply(&self, count: usize) -> Result {
@@ -93,17 +100,13 @@ impl Scenarios {
         Ok(())
     }
 
-    /// The time to start the program [`MANY`] times, only to list its one test.
-    fn start(&self, threads: usize) -> Result<f64> {
-        let mut starts = (0..threads).map(|_| self.command()).collect::<Vec<_>>();
-        let start = Instant::now();
-        thread::scope(|scope| {
-            for (first, command) in starts.iter_mut().enumerate() {
-                command.arg("--list").stdout(Stdio::null());
-                let mut succeeds = move || command.status().is_ok_and(|status| status.success());
-                scope.spawn(move || assert!((first..MANY).step_by(threads).all(|_| succeeds())));
-            }
-        });
-        Ok(start.elapsed().as_secs_f64())
+    /// Starts the program this many times in a row, only to list its tests.
+    fn start(&self, times: usize) -> Result {
+        let mut command = self.command();
+        command.arg("--list").stdout(Stdio::null());
+        for _ in 0..times {
+            assert!(command.status()?.success());
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::Result;
 use crate::command_line::Cli;
-use crate::measure::{output, side_by_side, wall_time};
+use crate::measure::{output, side_by_side};
 use crate::programs::{Package, clean};
 use crate::report::time;
 use crate::test_cases::Scenarios;
@@ -60,7 +60,7 @@ pub fn run() -> Result {
             let repeated = size.as_scenario(&scenarios, &format!("{lines}\n").repeat(REPEATS))?;
             let scenario = time((repeated - set_up) / REPEATS as f64);
             let [command] = side_by_side(5, [&mut || size.through_cli(&cli, lines)])?;
-            println!("| `{verb}` | {api} | {scenario} | {} |", time(command));
+            println!("| `{verb}` | {api} | {scenario} | {} |", time(command.wall));
         }
     }
     Ok(())
@@ -94,11 +94,11 @@ impl Size {
     /// The time of a whole scenario: the set-up, and then `lines`.
     fn as_scenario(&self, scenarios: &Scenarios, lines: &str) -> Result<f64> {
         scenarios.accept(&(self.set_up() + lines), &mut self.of(scenarios.command()))?;
-        let [time] = side_by_side(3, [&mut || wall_time(&mut self.of(scenarios.command()))])?;
-        Ok(time)
+        let [spent] = side_by_side(3, [&mut || output(&mut self.of(scenarios.command()))])?;
+        Ok(spent.wall)
     }
 
-    fn through_cli(&self, cli: &Cli, lines: &str) -> Result<f64> {
-        lines.lines().map(|line| wall_time(&mut self.of(cli.command(line)?))).sum()
+    fn through_cli(&self, cli: &Cli, lines: &str) -> Result {
+        lines.lines().try_for_each(|line| output(&mut self.of(cli.command(line)?)).map(drop))
     }
 }
