@@ -54,7 +54,7 @@ pub fn run() -> Result {
         size.through_cli(&cli, &size.set_up())?;
         let set_up = size.as_scenario(&scenarios, "")?;
 
-        println!("\n| {} | Rust API | Scenario | Command line |\n|---|--:|--:|--:|", size.name);
+        println!("\n| {} | API | Scenario, CPU | Command line |\n|---|--:|--:|--:|", size.name);
         for (verb, lines) in VERBS {
             let api = api[verb].as_f64().map(time).unwrap_or_default();
             let repeated = size.as_scenario(&scenarios, &format!("{lines}\n").repeat(REPEATS))?;
@@ -91,11 +91,11 @@ impl Size {
         Ok(output(&mut command)?.parse()?)
     }
 
-    /// The time of a whole scenario: the set-up, and then `lines`.
+    /// The CPU time of a whole scenario: the set-up, and then `lines`.
     fn as_scenario(&self, scenarios: &Scenarios, lines: &str) -> Result<f64> {
         scenarios.accept(&(self.set_up() + lines), &mut self.of(scenarios.command()))?;
         let [spent] = side_by_side(3, [&mut || output(&mut self.of(scenarios.command()))])?;
-        Ok(spent.wall)
+        Ok(spent.cpu)
     }
 
     fn through_cli(&self, cli: &Cli, lines: &str) -> Result {
