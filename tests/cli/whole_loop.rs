@@ -5,7 +5,7 @@ use predicates::prelude::*;
 use predicates::str::contains;
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, PUBLISH, agent_with};
+use crate::bench::{Bench, CONFIG, PUBLISH, agent_with};
 use crate::promote::awkward_texts;
 
 const MANIFEST: &str = "[package]\nname = \"shop\"\nedition = \"2024\"\n";
@@ -62,6 +62,12 @@ fn a_leak_between_tenants_becomes_a_cargo_test() {
         .failure()
         .stdout(contains("orders-stay-private ... FAILED"));
     shop.cargo("test --test orders_stay_private").failure().stdout(contains("has another output"));
+
+    // This project is built without the `protocols` feature.
+    shop.write("harness.toml", CONFIG);
+    let refusal = shop.exits(1, "agents --names").to_string();
+    assert!(refusal.contains("has a harness.toml, which this build cannot read"), "{refusal}");
+    shop.cargo("test --test scenarios").failure().stdout(contains("--features protocols"));
 }
 
 /// Shares the loop's project, since to build one takes longer than all else here.
