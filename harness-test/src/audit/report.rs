@@ -167,7 +167,7 @@ impl AuditReport {
             (scenes[0].walk.states.is_empty(), NO_STATE_READ),
             (
                 scenes[0].profile().borrowed_history,
-                "the history is kept by the harness's tool loop, so broken-history, call-lost and message-lost were skipped",
+                "the history is the harness's and not the app's, so broken-history, call-lost and message-lost were skipped",
             ),
         ];
         for (_, note) in notes.into_iter().filter(|(applies, _)| *applies) {
