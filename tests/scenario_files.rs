@@ -62,15 +62,15 @@ fn a_mistake_fails_whatever_the_snapshot_says(#[case] name: &str, #[case] scenar
 #[case::a_refusal("send biling Hi\nexpect '{\"code\": \"unknown_agent\"}'")]
 #[case::a_trouble("send billing Hi\nexpect --at /troubles/0/kind '\"script\"'")]
 #[case::a_pasted_command("$ pnpm --silent harness personas --output json\n$ cargo harness state")]
-#[case::an_included_file("include ../shared/hello.inc\nexpect @../shared/answer.json")]
+#[case::an_included_file("include ../parts/hello.inc\nexpect @../parts/answer.json")]
 #[case::the_scratch_folder(
     "call billing addNote --input '{\"text\": \"{dir}\"}'\nexpect --lacks '{dir}x' --contains '{dir}'"
 )]
 fn these_pass(#[case] scenario: &str) {
     let root = project(&[
         ("scenarios/group/a.scenario", scenario),
-        ("scenarios/shared/hello.inc", HELLO),
-        ("scenarios/shared/answer.json", r#"{"answer": "Hello."}"#),
+        ("scenarios/parts/hello.inc", HELLO),
+        ("scenarios/parts/answer.json", r#"{"answer": "Hello."}"#),
     ]);
     scenarios_in(root.path())
         .env("INSTA_UPDATE", "always")
