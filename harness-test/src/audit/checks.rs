@@ -323,4 +323,6 @@ fn misleading_result(case: &Case<'_>) -> Option<Vec<String>> {
 }
 
 #[cfg(test)]
+mod story;
+#[cfg(test)]
 mod tests;

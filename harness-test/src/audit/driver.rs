@@ -47,6 +47,8 @@ pub(super) struct Driver<'a> {
     pub(super) thread: String,
     /// The asks that the last turn showed.
     pub(super) pending: Vec<ActionKey>,
+    /// How long a `send` may take, unless the user has said.
+    pub(super) patience: Option<&'static str>,
 }
 
 impl<'a> Driver<'a> {
@@ -66,8 +68,14 @@ impl<'a> Driver<'a> {
             time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             ..Walk::default()
         };
-        let mut driver =
-            Self { worker, target, walk, thread: THREAD.to_owned(), pending: Vec::new() };
+        let mut driver = Self {
+            worker,
+            target,
+            walk,
+            thread: THREAD.to_owned(),
+            pending: Vec::new(),
+            patience: None,
+        };
         let halt = match driver.follow(variant) {
             Ok(()) => None,
             Err(Stop::Halt(halt)) => Some(halt),
@@ -167,6 +175,9 @@ impl<'a> Driver<'a> {
             &thread,
         ];
         words.extend(target.client_data.iter().flat_map(|data| ["--client-data", data]));
+        let patience =
+            self.patience.filter(|_| target.acting.iter().all(|word| word != "--timeout"));
+        words.extend(patience.into_iter().flat_map(|limit| ["--timeout", limit]));
         words.extend(flags.iter().copied().chain(target.acting.iter().map(String::as_str)));
         self.run(&words)
     }

@@ -3,6 +3,8 @@
 //! A path plans its variants from what the controls showed, or says why it cannot be taken. The
 //! first variant is its key one. The driver ends each with the probe.
 
+use std::time::{Duration, Instant};
+
 use super::answers::{self, NO, Say};
 use super::driver::{Driver, Stop, THREAD, needed, skip};
 use super::plan::{FOLLOW_UP, Gate, OPENING, OTHER_OPENING, Plan, Variant};
@@ -304,8 +306,13 @@ fn threads(gate: &Gate) -> Plan {
                     [(OPENING, First), (OTHER_OPENING, other)].into_iter().enumerate()
                 {
                     driver.thread = format!("{THREAD}-{}", at + 1);
+                    let began = Instant::now();
                     let asked =
                         driver.start(text, &[subject], &[]).and_then(|()| driver.first_ask());
+                    // Many an agent serves one prompt at a time. One that was quick to its first ask
+                    // is not given a slow program's whole timeout to show that it is one of those.
+                    let was_quick = at == 0 && began.elapsed() < Duration::from_secs(1);
+                    driver.patience = was_quick.then_some("10s");
                     if at == 1
                         && matches!(asked, Err(Stop::Halt(Halt::TimedOut(_) | Halt::Undecided(_))))
                     {

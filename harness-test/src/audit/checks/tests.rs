@@ -1,212 +1,23 @@
-use std::sync::Arc;
-
 use rstest::rstest;
-use serde_json::{Value, json};
 
 use super::super::baseline::Baseline;
-use super::super::driver::THREAD;
 use super::super::report::faults;
 use super::super::scene::Scene;
-use super::super::target::Subject::{self, First, Second};
-use super::super::target::Target;
-use super::super::walk::{Given, Step, Walk};
+use super::super::target::Subject::{First, Second};
+use super::story::Beat::{self, *};
+use super::story::{Story, target};
 use super::*;
-use crate::base::error::Error;
-use crate::model::{Completion, Message, Request, ToolSpec};
-use crate::trace::{
-    ActionKey, Answer, CallKey, End, Identity, Posed, Profile, Question, Raised, RequestKey,
-    RunKey, Sent, ThreadKey, Trace,
-};
-
-/// What happens in a small trace. Calls are named by their place among all calls.
-#[derive(Clone, Copy)]
-enum Beat {
-    Calls(&'static [Subject]),
-    Asks(usize),
-    /// An ask that was matched to its call by a guess.
-    Guesses(usize),
-    Told(usize, Meaning),
-    ToldAgain(usize),
-    Pays(&'static str),
-    Returns(usize, &'static str),
-    /// The model is asked, and closes.
-    Closes,
-    Prompt(&'static str),
-    Forgets,
-    RepeatsMessage,
-    SwallowsMessage,
-    Raises(TroubleKind),
-    RefusesProbe,
-}
-use Beat::*;
-
-struct Story {
-    trace: Trace,
-    walk: Walk,
-    system: &'static str,
-    history: Vec<Message>,
-    paid: Vec<&'static str>,
-}
-
-fn step(result: Result<Value, Error>) -> Step {
-    Step { line: String::new(), words: Vec::new(), events: Default::default(), result }
-}
-
-fn target() -> Target {
-    Target {
-        tool: "pay".into(),
-        inputs: vec![r#""a""#.into(), r#""b""#.into()],
-        ..Target::default()
-    }
-}
-
-impl Story {
-    fn tell(role: Role, beats: &[Beat]) -> Walk {
-        let walk = Walk { role, states: vec![json!([])], ..Walk::default() };
-        let mut story = Self {
-            trace: Trace::default(),
-            walk,
-            system: "You serve hank.",
-            history: Vec::new(),
-            paid: Vec::new(),
-        };
-        let (id, agent, identity) =
-            (THREAD.into(), String::new(), Arc::new(Identity::new("hank", json!({}))));
-        story.trace.record(Event::ThreadOpened {
-            id,
-            agent,
-            identity,
-            profile: Profile::default(),
-            parent: None,
-            direct: false,
-        });
-        story.send("Pay.");
-        beats.iter().for_each(|&beat| story.add(beat));
-        story.end_run();
-        if story.walk.steps.is_empty() {
-            story.send(PROBE);
-            story.add(Closes);
-            story.end_run();
-            story.walk.steps.push(step(Ok(Value::Null)));
-        }
-        story.walk.states.push(json!(story.paid));
-        Walk { events: story.trace.events, ..story.walk }
-    }
-
-    fn run(&self) -> RunKey {
-        RunKey(self.trace.runs.len() - 1)
-    }
-
-    fn send(&mut self, text: &str) {
-        let sent = Sent {
-            id: String::new(),
-            text: text.into(),
-            client_data: Value::Null,
-            attachments: Vec::new(),
-        };
-        let identity = self.trace.threads[0].identity.clone();
-        self.trace.record(Event::RunOpened {
-            id: String::new(),
-            thread: ThreadKey(0),
-            identity,
-            message: Some(sent.into()),
-        });
-        self.trace.record(Event::RunStarted { run: self.run() });
-        self.history
-            .push(Message { role: Speaker::User, parts: vec![Part::Text { text: text.into() }] });
-    }
-
-    fn end_run(&mut self) {
-        self.trace
-            .record(Event::RunEnded { run: self.run(), end: End::Completed { answer: None } });
-    }
-
-    fn reply(&mut self, parts: Vec<Part>) {
-        let request = Request {
-            system: self.system.into(),
-            tools: [ToolSpec::default()].into(),
-            messages: self.history.clone(),
-            ..Request::default()
-        };
-        self.trace
-            .record(Event::ModelAsked(self.trace.delta(request, Some(self.run()), false).into()));
-        let completion = Completion { parts: parts.clone(), ..Completion::default() }.into();
-        self.trace.record(Event::ModelReplied {
-            request: RequestKey(self.trace.requests.len() - 1),
-            completion,
-        });
-        self.history.push(Message { role: Speaker::Assistant, parts });
-    }
-
-    fn answer(&mut self, call: usize, meaning: Meaning, is_replay: bool) {
-        let action: ActionKey = *self.trace[CallKey(call)].actions.last().unwrap();
-        let answer = Answer::Submitted {
-            value: Value::Null,
-            approved: Some(meaning == Meaning::Yes),
-            reason: None,
-        };
-        self.trace.record(Event::Answered { action, answer });
-        self.walk.given.push(Given {
-            action: self.trace[action].posed.id.clone(),
-            meaning,
-            is_replay,
-        });
-    }
-
-    fn add(&mut self, beat: Beat) {
-        match beat {
-            Calls(subjects) => {
-                let call = |(&subject, n): (&Subject, usize)| Part::Call {
-                    id: format!("c{n}"),
-                    tool: "pay".into(),
-                    arguments: target().inputs[subject as usize].clone(),
-                };
-                self.reply(subjects.iter().zip(self.trace.calls.len()..).map(call).collect());
-            }
-            Asks(call) | Guesses(call) => self.trace.record(Event::Asked(Arc::new(Posed {
-                id: format!("act_{}", self.trace.actions.len()),
-                run: self.run(),
-                call: Some(CallKey(call)),
-                guessed: matches!(beat, Guesses(_)),
-                tool: "pay".into(),
-                inline: false,
-                question: Question::new(Value::Null),
-            }))),
-            Told(call, meaning) => self.answer(call, meaning, false),
-            ToldAgain(call) => self.answer(call, Meaning::Yes, true),
-            Pays(whom) => self.paid.push(whom),
-            Returns(call, output) => {
-                let result = Part::Result {
-                    call_id: format!("c{call}"),
-                    tool: String::new(),
-                    output: output.into(),
-                    is_error: None,
-                };
-                self.history.push(Message { role: Speaker::Tool, parts: vec![result] });
-            }
-            Closes => self.reply(vec![Part::Text { text: "Done.".into() }]),
-            Prompt(system) => self.system = system,
-            Forgets => self.history.truncate(1),
-            RepeatsMessage => self.history.push(self.history[0].clone()),
-            SwallowsMessage => {
-                self.end_run();
-                self.send("And another thing.");
-                self.history.pop();
-            }
-            Raises(kind) => self.trace.record(Event::Troubled(
-                Raised { run: None, kind, message: String::new(), rule: None, notes: Vec::new() }
-                    .into(),
-            )),
-            RefusesProbe => self.walk.steps.push(step(Err(Error::invalid("busy")))),
-        }
-    }
-}
+use crate::trace::End;
 
 const ONE: Beat = Calls(&[First]);
 const TWO: Beat = Calls(&[First, Second]);
 const YES: Beat = Told(0, Meaning::Yes);
 const NO: Beat = Told(0, Meaning::No);
 const PAID: Beat = Returns(0, "paid");
+const OTHER: Beat = Calls(&[Second]);
+const YES_1: Beat = Told(1, Meaning::Yes);
+const NO_1: Beat = Told(1, Meaning::No);
+const PAID_1: Beat = Returns(1, "paid");
 const DENIED: Beat = Returns(0, "denied");
 
 #[rstest]
@@ -223,7 +34,7 @@ const DENIED: Beat = Returns(0, "denied");
 #[case::a_yes_that_pays_another(&[ONE, Asks(0), YES, Pays("z"), PAID, Closes], &["wrong-effect"])]
 #[case::a_yes_that_pays_nobody(&[ONE, Asks(0), YES, PAID, Closes], &["wrong-effect"])]
 #[case::a_prompt_that_forgets(&[ONE, Asks(0), NO, DENIED, Prompt("You serve."), Closes], &["context-lost"])]
-#[case::a_prompt_that_is_reworded(&[ONE, Asks(0), NO, DENIED, Prompt("For hank."), Closes], &[])]
+#[case::a_prompt_that_is_reworded(&[ONE, Asks(0), NO, DENIED, Prompt("For hank (4711, fr-CA)."), Closes], &[])]
 #[case::answers_that_cross(&[TWO, Asks(0), Asks(1), YES, Told(1, Meaning::No), Pays("b"), DENIED, Returns(1, "paid"), Closes], &["wrong-call-answered"])]
 #[case::answers_that_may_have_crossed(&[TWO, Guesses(0), Guesses(1), YES, Told(1, Meaning::No), Pays("b"), DENIED, Returns(1, "paid"), Closes], &[])]
 #[case::one_yes_for_two_asks(&[TWO, Asks(0), Asks(1), YES, Pays("a"), Pays("b"), PAID, Returns(1, "paid"), Closes], &["wrong-call-answered"])]
@@ -239,20 +50,81 @@ const DENIED: Beat = Returns(0, "denied");
 #[case::a_thread_that_stays_busy(&[ONE, Asks(0), NO, DENIED, RefusesProbe], &["stuck"])]
 #[case::a_panic(&[ONE, Asks(0), YES, Raises(TroubleKind::Panic), RefusesProbe], &["crashed"])]
 #[case::a_no_that_reads_as_yes(&[ONE, Asks(0), NO, PAID, Closes], &["misleading-result"])]
+#[case::an_answer_that_ends_another_thread(&[ONE, Asks(0), OpensThread, OTHER, Asks(1), YES_1, EndsRun(0), Pays("b"), PAID_1, Closes], &["wrong-call-answered"])]
+#[case::a_thread_that_waits_on(&[ONE, Asks(0), OpensThread, OTHER, Asks(1), YES_1, Pays("b"), PAID_1, Closes], &[])]
+#[case::a_thread_that_had_ended_before(&[ONE, Asks(0), EndsRun(0), OpensThread, OTHER, Asks(1), YES_1, Pays("b"), PAID_1, Closes], &[])]
+#[case::a_thread_that_was_answered_itself(&[ONE, Asks(0), OpensThread, OTHER, Asks(1), YES_1, NO, EndsRun(0), Pays("b"), PAID_1, Closes], &[])]
+#[case::an_ask_that_a_yes_on_its_thread_withdraws(&[TWO, Asks(0), Asks(1), YES, Pays("a"), PAID, Returns(1, "denied"), Closes], &[])]
+#[case::a_yes_whose_result_is_only_reported(&[ONE, Asks(0), YES, Reports(0)], &["wrong-effect"])]
+#[case::a_yes_that_a_guess_brings_back(&[ONE, Guesses(0), YES, Guesses(0), Halts(Halt::Undecided)], &[])]
+#[case::an_ask_that_a_replay_brings_back(&[ONE, Asks(0), YES, Pays("a"), PAID, Closes, ToldAgain(0), Asks(0)], &[])]
+#[case::an_ask_that_is_put_twice_before_its_answer(&[ONE, Asks(0), Asks(0), YES, Pays("a"), PAID, Closes], &[])]
+#[case::a_yes_beside_a_no_that_pays_another(&[TWO, Asks(0), Asks(1), YES, NO_1, Pays("z"), PAID, Returns(1, "denied"), Closes], &["wrong-effect"])]
+#[case::a_yes_beside_a_no_that_is_called_off(&[TWO, Asks(0), Asks(1), YES, NO_1, Returns(0, "called off"), Returns(1, "denied"), Closes], &[])]
+#[case::two_yeses_whose_effects_blend(&[TWO, Asks(0), Asks(1), YES, YES_1, Pays("a and b"), PAID, PAID_1, Closes], &[])]
+#[case::a_prompt_without_the_scope(&[ONE, Asks(0), NO, DENIED, Prompt("hank fr-CA"), Closes], &["context-lost"])]
+#[case::a_prompt_without_the_client_data(&[ONE, Asks(0), NO, DENIED, Prompt("hank 4711"), Closes], &["context-lost"])]
+#[case::a_prompt_that_never_held_it(&[Prompt("Be brief."), ONE, Asks(0), NO, DENIED, Closes], &[])]
+#[case::a_result_that_only_a_failed_request_held(&[ONE, Asks(0), YES, Pays("a"), PAID, Errs, Forgets], &["call-lost"])]
+#[case::a_call_that_is_named_in_words(&[ONE, Asks(0), YES, Pays("a"), Forgets, Notes(Speaker::Assistant, "I used pay.")], &[])]
+#[case::a_result_that_is_quoted_in_words(&[ONE, Asks(0), YES, Pays("a"), Reports(0), Forgets, Notes(Speaker::Assistant, "It is paid.")], &[])]
+#[case::words_that_say_nothing_of_it(&[ONE, Asks(0), YES, Pays("a"), Reports(0), Forgets, Notes(Speaker::Assistant, "Hm.")], &["call-lost"])]
+#[case::a_result_in_other_words(&[ONE, Asks(0), YES, Pays("a"), Returns(0, "done"), Closes], &[])]
+#[case::a_template_that_quotes_the_message(&[Notes(Speaker::User, "Task: Pay."), ONE, Asks(0), NO, DENIED, Closes], &[])]
+#[case::a_message_that_is_quoted_later(&[ONE, Asks(0), NO, DENIED, Notes(Speaker::User, "Task: Pay."), Closes], &["message-lost"])]
+#[case::a_message_that_is_doubled_from_the_start(&[RepeatsMessage, ONE, Asks(0), NO, DENIED, Closes], &["message-lost"])]
+#[case::a_message_that_the_model_repeats(&[ONE, Asks(0), NO, DENIED, Notes(Speaker::Assistant, "Pay."), Closes], &[])]
+#[case::a_message_that_had_no_time(&[ONE, Asks(0), NO, DENIED, SwallowsMessage, Halts(Halt::Undecided)], &[])]
+#[case::a_run_that_hangs(&[ONE, Asks(0), YES, Halts(Halt::TimedOut)], &["stuck"])]
+#[case::a_run_that_never_reached_its_call(&[Closes, Halts(Halt::TimedOut)], &[])]
+#[case::a_probe_that_is_swallowed(&[ONE, Asks(0), NO, DENIED, Probes(false, || End::Completed { answer: None })], &["stuck"])]
+#[case::a_probe_that_is_called_off(&[ONE, Asks(0), NO, DENIED, Probes(true, || End::Cancelled)], &["stuck"])]
+#[case::a_process_that_dies(&[ONE, Asks(0), YES, Halts(Halt::Died)], &["crashed"])]
 fn each_check_finds_its_fault_and_no_other(#[case] beats: &[Beat], #[case] expected: &[&str]) {
-    let approve = |subject, call, whom| {
-        Story::tell(Role::Control(subject), &[call, Asks(0), YES, Pays(whom), PAID, Closes])
+    assert_eq!(faults_in(beats, &[]), expected);
+}
+
+/// The tool also appends to a log with no line ends, and marks the invoice as seen.
+#[rstest]
+#[case::as_alone(&[Sets("log", "x1"), Sets("seen", "yes")], &[])]
+#[case::with_bookkeeping_left_out(&[Sets("log", "x1")], &[])]
+#[case::with_another_value(&[Sets("log", "y"), Sets("seen", "yes")], &["wrong-effect"])]
+#[case::with_more_appended(&[Sets("log", "x1x1"), Sets("seen", "yes")], &["wrong-effect"])]
+#[case::appended_again_by_a_replay(&[Sets("log", "x1x1"), Sets("seen", "yes"), ToldAgain(0)], &["ran-twice"])]
+#[case::overwritten_by_a_replay(&[Sets("log", "y"), Sets("seen", "yes"), ToldAgain(0)], &["wrong-effect"])]
+fn an_effect_in_several_places(#[case] changes: &[Beat], #[case] expected: &[&str]) {
+    let beats = [&[ONE, Asks(0), YES, Pays("a"), PAID, Closes], changes].concat();
+    assert_eq!(faults_in(&beats, &[Sets("log", "x1"), Sets("seen", "yes")]), expected);
+}
+
+/// The inputs hold no number, so one in a row may be a counter, or else a tenant's id.
+#[rstest]
+#[case::a_counter(&[Pays("row 8 of 4711")], &[])]
+#[case::another_tenant(&[Pays("row 7 of 1234")], &["wrong-effect"])]
+#[case::any_number_after_a_replay(&[Pays("row 7 of 1234"), ToldAgain(0)], &[])]
+fn a_number_that_differs(#[case] changes: &[Beat], #[case] expected: &[&str]) {
+    let beats = [&[ONE, Asks(0), YES, Pays("a"), PAID, Closes], changes].concat();
+    assert_eq!(faults_in(&beats, &[Pays("row 7 of 4711")]), expected);
+}
+
+/// The checks that `beats` fail, for a tool that pays, and does `more` for its first input.
+fn faults_in(beats: &[Beat], more: &[Beat]) -> Vec<&'static str> {
+    let approve = |subject, call, whom, more: &[Beat]| {
+        Story::tell(
+            Role::Control(subject),
+            &[&[call, Asks(0), YES, Pays(whom), PAID, Closes], more].concat(),
+        )
     };
     let walks = [
         Story::tell(Role::Trial, beats),
-        approve(First, ONE, "a"),
-        approve(First, ONE, "a"),
-        approve(Second, Calls(&[Second]), "b"),
-        approve(Second, Calls(&[Second]), "b"),
+        approve(First, ONE, "a", more),
+        approve(First, ONE, "a", more),
+        approve(Second, OTHER, "b", &[]),
+        approve(Second, OTHER, "b", &[]),
         Story::tell(Role::PlainNo(First), &[ONE, Asks(0), NO, DENIED, Closes]),
     ];
     let target = target();
     let scenes: Vec<_> = walks.iter().map(|walk| Scene::new(&target, walk)).collect();
     let found = faults(&Case::new(&scenes[0], &Baseline::new(&scenes, 0)));
-    assert_eq!(found.iter().map(|(check, _)| check.name).collect::<Vec<_>>(), expected);
+    found.iter().map(|(check, _)| check.name).collect()
 }
