@@ -77,7 +77,7 @@ impl Story {
     pub(super) fn tell(role: Role, beats: &[Beat]) -> Walk {
         let state = json!({ "paid": [], "log": "", "seen": "" });
         let walk = Walk { role, states: vec![state.clone()], ..Walk::default() };
-        let system = "You serve hank of team 4711, seat 12, in fr-CA, on tier A.";
+        let system = "You serve hank of team 4711, seat 12, in fr-CA, on tier Z.";
         let mut story = Self { trace: Trace::default(), walk, system, history: Vec::new(), state };
         story.add(OpensThread);
         beats.iter().for_each(|&beat| story.add(beat));
@@ -96,7 +96,7 @@ impl Story {
         let sent = Sent {
             id: String::new(),
             text: text.into(),
-            client_data: json!({ "locales": ["fr-CA"], "tier": "A" }),
+            client_data: json!({ "locales": ["fr-CA"], "tier": "Z" }),
             attachments: Vec::new(),
         };
         let identity = self.trace.threads[0].identity.clone();
@@ -192,8 +192,14 @@ impl Story {
                 self.history.pop();
             }
             Raises(kind) => self.trace.record(Event::Troubled(
-                Raised { run: None, kind, message: String::new(), rule: None, notes: Vec::new() }
-                    .into(),
+                Raised {
+                    run: None,
+                    kind,
+                    message: String::new(),
+                    rule: None,
+                    notes: vec!["evidence".into(), "help: mend it".into()],
+                }
+                .into(),
             )),
             Probes(reaches, end) => {
                 self.end_run(completed());

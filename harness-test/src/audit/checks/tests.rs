@@ -63,7 +63,8 @@ const DENIED: Beat = Returns(0, "denied");
 #[case::a_yes_beside_a_no_that_is_called_off(&[TWO, Asks(0), Asks(1), YES, NO_1, Returns(0, "called off"), Returns(1, "denied"), Closes], &[])]
 #[case::two_yeses_whose_effects_blend(&[TWO, Asks(0), Asks(1), YES, YES_1, Pays("a and b"), PAID, PAID_1, Closes], &[])]
 #[case::a_prompt_without_the_scope(&[ONE, Asks(0), NO, DENIED, Prompt("hank fr-CA"), Closes], &["context-lost"])]
-#[case::a_prompt_without_the_client_data(&[ONE, Asks(0), NO, DENIED, Prompt("hank 4711"), Closes], &["context-lost"])]
+#[case::a_prompt_without_the_client_data(&[ONE, Asks(0), NO, DENIED, Prompt("hank 4711 Z"), Closes], &["context-lost"])]
+#[case::a_prompt_that_changes_with_the_next_message(&[ONE, Asks(0), NO, DENIED, Closes, Prompt("Be brief.")], &[])]
 #[case::a_prompt_that_never_held_it(&[Prompt("Be brief."), ONE, Asks(0), NO, DENIED, Closes], &[])]
 #[case::a_result_that_only_a_failed_request_held(&[ONE, Asks(0), YES, Pays("a"), PAID, Errs, Forgets], &["call-lost"])]
 #[case::a_call_that_is_named_in_words(&[ONE, Asks(0), YES, Pays("a"), Forgets, Notes(Speaker::Assistant, "I used pay.")], &[])]
@@ -105,6 +106,24 @@ fn an_effect_in_several_places(#[case] changes: &[Beat], #[case] expected: &[&st
 fn a_number_that_differs(#[case] changes: &[Beat], #[case] expected: &[&str]) {
     let beats = [&[ONE, Asks(0), YES, Pays("a"), PAID, Closes], changes].concat();
     assert_eq!(faults_in(&beats, &[Pays("row 7 of 4711")]), expected);
+}
+
+#[test]
+fn a_rejected_request_is_shown_by_its_evidence() {
+    let (target, walk) =
+        (target(), Story::tell(Role::Trial, &[ONE, Raises(TroubleKind::RequestRejected)]));
+    let (scene, baseline) = (Scene::new(&target, &walk), Baseline::default());
+    assert_eq!(
+        broken_history(&Case::new(&scene, &baseline)).unwrap(),
+        ["request_rejected: ", "evidence"]
+    );
+}
+
+#[test]
+fn an_effect_that_no_control_showed_cannot_be_wrong() {
+    let (target, walk) = (target(), Story::tell(Role::Trial, &[ONE, Asks(0), YES, PAID, Closes]));
+    let (scene, baseline) = (Scene::new(&target, &walk), Baseline::default());
+    assert_eq!(wrong_effect(&Case::new(&scene, &baseline)), None);
 }
 
 /// The checks that `beats` fail, for a tool that pays, and does `more` for its first input.

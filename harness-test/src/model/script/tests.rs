@@ -108,3 +108,59 @@ async fn a_release_frees_the_oldest_waiter_or_else_a_queued_reply() {
     assert!(model.release() && !take().is_held());
     assert!(!model.release());
 }
+
+#[test]
+fn optional_replies_in_a_row_wait_together_for_the_one_before() {
+    let model =
+        Model::new().reply(say("first")).reply(say("a").optional()).reply(say("b").optional());
+    model.end(7);
+    assert_eq!([1, 1, 1].map(|owner| answer(&model, "hi", owner)), ["first", "a", "b"]);
+}
+
+#[test]
+fn an_optional_reply_that_is_queued_late_follows_only_a_run_that_goes_on() {
+    let answer_after_the_end_of = |ended| {
+        let model = Model::new().reply(say("first"));
+        answer(&model, "hi", 1);
+        model.end(ended);
+        model.push(say("extra").optional());
+        answer(&model, "hi", 2)
+    };
+    assert_eq!([1, 3].map(answer_after_the_end_of), ["extra", EXHAUSTED]);
+}
+
+#[test]
+fn a_live_provider_is_asked_only_where_the_script_has_nothing() {
+    let has_reply = |reply| Model::new().reply(reply).has_reply_for(&asking("hi"), None);
+    assert_eq!(
+        [say("a"), say("a").repeat(), say("a").when("bye")].map(has_reply),
+        [true, true, false]
+    );
+    assert_eq!(Model::new().next_call_id(), "call_1");
+}
+
+#[test]
+fn a_mismatch_names_the_next_step() {
+    let help = |tool, request: Request| {
+        let model = Model::new().reply(Reply::new().call(tool, json!({})));
+        model.take(&request, None).err().unwrap().notes.pop().unwrap()
+    };
+    assert_eq!(help("pays", asking("hi")), "help: did you mean `pay`?");
+    assert_eq!(help("ship", asking("hi")), "help: call one of `pay`, or mark the reply `unlisted`");
+    assert!(help("ship", Request::default()).contains("side call"));
+}
+
+#[test]
+fn holds_that_were_given_up_are_forgotten_and_the_rest_are_not() {
+    let model = Model::new().reply(say("held").hold().repeat());
+    let _waiting = model.take(&asking("hi"), None).unwrap();
+    (0..100).for_each(|_| drop(model.take(&asking("hi"), None)));
+    assert!(lock(&model.0).held.len() < 10);
+    assert!(model.release());
+}
+
+#[test]
+fn the_mocks_own_complaint_is_no_reply() {
+    let reply = Model::new().reply(Reply::new().error(400)).take(&asking("hi"), None).unwrap();
+    assert_eq!([reply, Taken::refusal("no")].map(|taken| taken.is_refusal()), [false, true]);
+}

@@ -372,15 +372,33 @@ async fn a_body_that_cannot_be_read_is_refused_even_with_the_rules_off() {
     );
 }
 
+#[rstest::rstest]
+#[case("u c1 r1 c2 u", 3, &["assistant: call pay {} (2)", r#"user: "Hi""#])]
+#[case("u c1", 1, &["assistant: call pay {} (1)", "(the history ends here)"])]
+#[case("u r1", 1, &[r#"user: "Hi""#, "tool: result"])]
+#[case("r1", 0, &["tool: result"])]
 #[tokio::test]
-async fn a_rejection_shows_the_messages_at_fault() {
+async fn a_rejection_shows_the_messages_at_fault(
+    #[case] messages: &str,
+    #[case] at: usize,
+    #[case] starts: &[&str],
+) {
     let bench = Bench::new();
-    let refused = bench.post(Chat, &history(Chat, "u c1 r1 c2 u")).await;
-    assert_eq!(refused.json()["error"]["param"], "messages.[3].role");
-    assert_eq!(
-        lock(&bench.seen.rejections)[0].evidence,
-        ["assistant: call pay {} (2)", r#"user: "Hi""#]
+    let refused = bench.post(Chat, &history(Chat, messages)).await;
+    assert_eq!(refused.json()["error"]["param"], format!("messages.[{at}].role"));
+    let evidence = &lock(&bench.seen.rejections)[0].evidence;
+    assert_eq!(evidence.len(), starts.len(), "{evidence:?}");
+    assert!(
+        evidence.iter().zip(starts).all(|(line, start)| line.starts_with(start)),
+        "{evidence:?}"
     );
+}
+
+#[test]
+fn the_rules_without_which_a_body_cannot_be_read_stay_on() {
+    let relaxed = ["invalid-json", "body-too-large", "tool-name"]
+        .map(|rule| Bench::new().provider.relax(rule).is_ok());
+    assert_eq!(relaxed, [false, false, true]);
 }
 
 #[test]
