@@ -9,6 +9,7 @@ use harness_test::Error;
 
 use crate::live::Provider;
 use crate::project::Project;
+use crate::signals;
 
 #[derive(Args)]
 pub(crate) struct Test {
@@ -27,6 +28,7 @@ impl Test {
         let provider = self.live.as_deref().map(Provider::at).transpose()?;
         let project = Project::find()?;
         let (launcher, folder) = (project.build()?, project.scenario_folder());
+        signals::exit_on_closed_pipe();
         let args = self.paths.iter().map(|path| format!("--path={}", path.display()));
         let status = match provider {
             Some(provider) => {

@@ -8,6 +8,8 @@ use predicates::str::contains;
 
 use super::config::project;
 
+const NEWSROOM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/protocols/newsroom");
+
 /// A verb in `root`, with the fixtures' programs on `PATH`.
 pub(super) fn cargo_harness(verb: &str, root: &Path) -> Result<Command> {
     let mut programs = protocol_fixtures::program("acp-agent");
@@ -21,8 +23,7 @@ pub(super) fn cargo_harness(verb: &str, root: &Path) -> Result<Command> {
 
 #[test]
 fn each_protocol_passes_its_scenario() -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/protocols/newsroom");
-    cargo_harness("test", &root)?.assert().success().stdout(contains("3 passed"));
+    cargo_harness("test", Path::new(NEWSROOM))?.assert().success().stdout(contains("3 passed"));
     Ok(())
 }
 
@@ -38,5 +39,15 @@ fn no_snapshot_can_accept_an_agent_that_cannot_start(
     std::fs::write(root.path().join("scenarios/hello.scenario"), "send desk Hello")?;
     let mut test = cargo_harness("test", root.path())?;
     test.env("INSTA_UPDATE", "always").assert().failure().stdout(contains(told));
+    Ok(())
+}
+
+#[test]
+fn a_reader_that_has_had_enough_causes_no_panic() -> Result<()> {
+    let (reader, writer) = std::io::pipe()?;
+    drop(reader);
+    let mut test = std::process::Command::new(env!("CARGO_BIN_EXE_cargo-harness"));
+    test.arg("test").current_dir(NEWSROOM).stdout(writer);
+    assert_eq!(String::from_utf8(test.output()?.stderr)?, "");
     Ok(())
 }
