@@ -85,11 +85,6 @@ pub(crate) fn as_typed(path: &Path) -> String {
 }
 
 /// A field that is a name or an id.
-fn word(value: &Value) -> &str {
+pub(crate) fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// A field that is a list.
-fn each(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

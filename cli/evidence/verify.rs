@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use harness_test::__cli::{
-    Line, Origin, Record, Replay, Returned, StoredTrace, brief, count, recheck,
+    Line, Origin, Record, Replay, Returned, StoredTrace, brief, count, elements, recheck,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{as_typed, each, word};
+use super::{as_typed, word};
 use crate::output::Output;
 
 /// What was checked, and what did not hold.
@@ -199,9 +199,7 @@ impl App {
         let old = before.last().filter(|_| verb == "run");
         let is_news = |change: &Value| {
             claimed.get("stateChanges").is_some()
-                && old.is_none_or(|(_, turn)| {
-                    !each(&turn["stateChanges"]).iter().any(|old| is_same(old, change))
-                })
+                && old.is_none_or(|(_, turn)| !elements(&turn["stateChanges"]).contains(change))
         };
         let claimed = gist_of_turn(claimed, is_news);
         let matches = |turn: &Value| compare("the run's", &claimed, &gist_of_turn(turn, is_news));
@@ -223,7 +221,10 @@ fn gist_of_turn(turn: &Value, is_news: impl Fn(&Value) -> bool) -> Gist {
         ("calls", pick(&turn["toolCalls"], &["tool", "state", "input", "output"])),
         ("asks", pick(&turn["pending"], &["actionId", "payload"])),
         ("troubles", pick(&turn["troubles"], &["kind"])),
-        ("changes", each(&turn["stateChanges"]).iter().filter(|it| is_news(it)).cloned().collect()),
+        (
+            "changes",
+            elements(&turn["stateChanges"]).iter().filter(|it| is_news(it)).cloned().collect(),
+        ),
     ]
 }
 
@@ -237,34 +238,16 @@ fn gist_of_audit(report: &Value) -> Gist {
 
 fn pick(items: &Value, names: &[&str]) -> Value {
     let picked = |item: &Value| Value::from_iter(names.iter().map(|name| item[name].clone()));
-    each(items).iter().map(picked).collect()
+    elements(items).iter().map(picked).collect()
 }
 
 fn compare(whose: &str, claimed: &Gist, found: &Gist) -> Result<(), String> {
-    match claimed.iter().zip(found).find(|(claimed, found)| !is_same(&claimed.1, &found.1)) {
+    match claimed.iter().zip(found).find(|(claimed, found)| claimed.1 != found.1) {
         Some(((name, claimed), (_, found))) => Err(format!(
             "it gives {} as {whose} {name}, but the events give {}",
             brief(claimed),
             brief(found)
         )),
         None => Ok(()),
-    }
-}
-
-/// Equality, but for a float's last digits, which serde_json may change each time that it reads one.
-fn is_same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len()
-                && a.iter().all(|(name, a)| b.get(name).is_some_and(|b| is_same(a, b)))
-        }
-        (Value::Number(a), Value::Number(b)) if a.is_f64() && b.is_f64() => {
-            let [a, b] = [a, b].map(|number| number.as_f64().unwrap_or_default());
-            (a - b).abs() <= a.abs() * 1e-14
-        }
-        _ => a == b,
     }
 }

@@ -128,7 +128,9 @@ pub mod __runner {
 pub mod __cli {
     pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
-    pub use crate::base::json::{brief, decode, inline, is_within, parse_or_text, pretty};
+    pub use crate::base::json::{
+        brief, decode, elements, inline, is_within, parse_or_text, pretty,
+    };
     pub use crate::base::lock;
     pub use crate::base::text::{count, printable, sha256, shorten};
     pub use crate::command::{

@@ -115,9 +115,9 @@ fn verify_trusts_no_claim_under_a_whole_chain(
 }
 
 #[rstest]
-#[case("0.30000000000000004", 0)]
-#[case("0.3000001", 1)]
-fn only_a_floats_last_digit_may_differ(#[case] in_the_result: &str, #[case] status: i32) {
+#[case("0.30", 0)]
+#[case("0.30000000000000004", 1)]
+fn a_float_is_compared_by_its_exact_value(#[case] in_the_result: &str, #[case] status: i32) {
     let folder = harmed("void", |lines| {
         edit(lines, "call-reported", r#""voided":true"#, r#""voided":0.3"#);
         edit(lines, "toolCalls", r#""voided":true"#, &format!(r#""voided":{in_the_result}"#));

@@ -8,7 +8,7 @@ use predicates::str::contains;
 use rstest::rstest;
 use tempfile::TempDir;
 
-use crate::common::{failures, project, scenarios_in};
+use crate::common::{ROOT, failures, project, scenarios_in, unruly_in};
 use crate::{after_failing, harness, here, json_from, printed, read, trace_of};
 
 #[test]
@@ -27,6 +27,15 @@ fn a_failure_names_a_trace_that_git_ignores() {
         .assert()
         .success()
         .stdout(contains(r#"changed /invoices/inv-2201/status: "open" -> "void""#));
+}
+
+#[test]
+fn numbers_keep_their_value_in_it() {
+    let numbers = read(format!("{ROOT}/fixtures/unruly/scenarios/numbers.scenario"));
+    let root = project(&[("scenarios/it.scenario", &numbers)]);
+    failures(&mut unruly_in(root.path()));
+    let report = json_from(&mut harness(&root, &["verify", &trace_of("it")]), 0);
+    assert_eq!((&report["outcomes"], &report["expects"]), (&json!(6), &json!(5)));
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! An audit on the page: the grid of paths, the findings, and the walks of the chosen path.
 
+use harness_test::__cli::elements;
 use serde_json::Value;
 
 use super::html::Html;
 use super::section;
 use crate::evidence::timeline::Section;
-use crate::evidence::{each, word};
+use crate::evidence::word;
 
 pub(super) fn write(html: &mut Html, report: &Value, sections: &[Section<'_>]) {
-    let paths: Vec<_> = each(&report["paths"]).iter().enumerate().collect();
+    let paths: Vec<_> = elements(&report["paths"]).iter().enumerate().collect();
     html.with("nav", &[("id", "paths"), ("aria-label", "Paths")], |html| {
         for of_tool in paths.chunk_by(|(_, a), (_, b)| a["tool"] == b["tool"]) {
             html.leaf("h2.tool", word(&of_tool[0].1["tool"]));
@@ -17,17 +18,17 @@ pub(super) fn write(html: &mut Html, report: &Value, sections: &[Section<'_>]) {
             });
         }
     });
-    for finding in each(&report["findings"]) {
+    for finding in elements(&report["findings"]) {
         let kind = if finding["allowed"] == true { "allowed" } else { "fault" };
         finding_card(html, kind, finding, &paths);
     }
-    each(&report["warnings"])
+    elements(&report["warnings"])
         .iter()
         .for_each(|warning| finding_card(html, "warning", warning, &paths));
-    for tool in each(&report["uncovered"]) {
+    for tool in elements(&report["uncovered"]) {
         html.leaf("p.muted", &format!("Not covered: no scenario shows {} suspending.", word(tool)));
     }
-    each(&report["notes"])
+    elements(&report["notes"])
         .iter()
         .for_each(|note| html.leaf("p.muted", &format!("Note: {}", word(note))));
     let first = paths.iter().position(|(_, path)| path["status"] == "failed").unwrap_or(0);
@@ -54,13 +55,14 @@ fn finding_card(html: &mut Html, kind: &str, finding: &Value, paths: &[(usize, &
         html.within("dl", |html| {
             html.field("Did", |html| html.text(word(&finding["did"])));
             html.field("Expected", |html| html.text(word(&finding["expected"])));
-            let observed: Vec<_> = each(&finding["observed"]).iter().map(word).collect();
+            let observed: Vec<_> = elements(&finding["observed"]).iter().map(word).collect();
             html.field("Instead", |html| html.leaf("pre", &observed.join("\n")));
             html.field("Seen on", |html| {
                 let shows_it = |path: &Value| {
                     let name = &path["path"];
                     path["tool"] == finding["tool"]
-                        && (*name == finding["path"] || each(&finding["otherPaths"]).contains(name))
+                        && (*name == finding["path"]
+                            || elements(&finding["otherPaths"]).contains(name))
                 };
                 for (at, path) in paths.iter().filter(|(_, path)| shows_it(path)) {
                     html.with("a.chip", &[("href", &format!("#path-{at}"))], |html| {

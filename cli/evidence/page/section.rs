@@ -1,12 +1,12 @@
 //! One app's life on the page, in four tabs.
 
-use harness_test::__cli::{count, inline, parse_or_text, pretty, shorten};
+use harness_test::__cli::{count, elements, inline, parse_or_text, pretty, shorten};
 use harness_test::Change;
 use serde_json::Value;
 
 use super::html::Html;
 use crate::evidence::timeline::{Ask, Noted, Row, Section, Tone};
-use crate::evidence::{each, word};
+use crate::evidence::word;
 
 /// Text of more characters than this is folded away.
 const LONGEST_UNFOLDED: usize = 220;
@@ -149,7 +149,7 @@ fn request(html: &mut Html, (at, noted): (usize, &Noted<&Value>)) {
             html.field("tools", |html| match request.get("tools") {
                 Some(tools) => {
                     let names: Vec<_> =
-                        each(tools).iter().map(|tool| word(&tool["name"])).collect();
+                        elements(tools).iter().map(|tool| word(&tool["name"])).collect();
                     html.within("details.long", |html| {
                         html.leaf(
                             "summary",
@@ -166,8 +166,8 @@ fn request(html: &mut Html, (at, noted): (usize, &Noted<&Value>)) {
                     html.leaf("span.muted", &format!("{kept} as in this thread's last request"));
                 });
             }
-            for message in each(&request["added"]) {
-                each(&message["parts"])
+            for message in elements(&request["added"]) {
+                elements(&message["parts"])
                     .iter()
                     .for_each(|it| part(html, word(&message["role"]), it));
             }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use harness_test::__cli::{Fault, Line, Replay, Subject, Walked, count};
+use harness_test::__cli::{Fault, Line, Replay, Subject, Walked, count, elements};
 use harness_test::{Change, ToolState};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Ask, Noted, Row, Section, Tone};
-use crate::evidence::{each, word};
+use crate::evidence::word;
 
 type Headings = Vec<Rc<str>>;
 
@@ -108,7 +108,7 @@ impl<'a> Follower<'a> {
     }
 
     fn reply(&mut self, line: &Line, reply: &Value, run: Option<usize>, step: &Headings) {
-        for part in each(&reply["parts"]) {
+        for part in elements(&reply["parts"]) {
             let mut under = step.clone();
             let row = match (word(&part["type"]), run) {
                 ("call", Some(run)) => {
@@ -163,7 +163,7 @@ impl<'a> Follower<'a> {
     }
 
     fn changes(&mut self, line: &Line, event: &Value, run: Option<usize>, under: &Headings) {
-        for change in each(&event["changes"]).iter().flat_map(Change::deserialize) {
+        for change in elements(&event["changes"]).iter().flat_map(Change::deserialize) {
             self.add(
                 line,
                 under.clone(),
@@ -185,7 +185,8 @@ fn rows_of(kind: &str, event: &Value) -> Vec<Row> {
             Row::new(Tone::Person, "rewound").text(format!("to {}", word(&event["messageId"])))
         }
         "model-asked" => {
-            let (kept, added) = (event["kept"].as_u64().unwrap_or_default(), each(&event["added"]));
+            let (kept, added) =
+                (event["kept"].as_u64().unwrap_or_default(), elements(&event["added"]));
             let all = count((kept as usize).saturating_add(added.len()), "message", "messages");
             let new = if kept > 0 { format!(", {} new", added.len()) } else { String::new() };
             Row::new(Tone::Plain, "model was sent").text(all + &new)
@@ -214,7 +215,7 @@ fn message_rows(label: &str, message: &Value) -> Vec<Row> {
     let mut rows = vec![Row::new(Tone::Person, label).value(&message["text"])];
     let data = Some(&message["clientData"]).filter(|data| !data.is_null());
     rows.extend(data.map(|data| Row::new(Tone::Person, "client data").value(data)));
-    rows.extend(each(&message["attachments"]).iter().map(|file| {
+    rows.extend(elements(&message["attachments"]).iter().map(|file| {
         let [name, kind] = [&file["filename"], &file["mediaType"]].map(word);
         Row::new(Tone::Person, "attached")
             .text(format!("{name} ({kind}, {} bytes)", file["byteSize"]))

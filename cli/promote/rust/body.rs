@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::{Acting, Command, Json, SendArgs, has_changing_text};
+use harness_test::__cli::{Acting, Command, Json, SendArgs, elements, has_changing_text};
 use harness_test::{Code, Error};
 use serde_json::Value;
 
 use super::literal::{duration, list, optional, reply, text, value, variant};
+use crate::evidence::word;
 use crate::journal::thread_of;
 use crate::promote::rehearse::Rehearsed;
 
@@ -31,14 +32,6 @@ struct Action {
     /// The expression for its thread, which says who answers.
     thread: String,
     is_open: bool,
-}
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn json(argument: &Json) -> String {
@@ -293,13 +286,14 @@ impl Body {
             turn.pointer(&pointer)
                 .filter(|it| again.pointer(&pointer).is_some_and(|too| is_steady(it, too)))
         };
-        let names =
-            |field: &str, name: &str| list(each(&turn[field]).map(|it| text(word(&it[name]))));
+        let names = |field: &str, name: &str| {
+            list(elements(&turn[field]).iter().map(|it| text(word(&it[name]))))
+        };
         let lines = &mut self.lines;
         lines.push(format!("let turn = {work};"));
         let (outcome, tools) = (variant(&turn["outcome"]), names("toolCalls", "tool"));
         lines.push(format!("turn.assert_outcome(Outcome::{outcome}).assert_tools(&[{tools}]);"));
-        for (at, call) in each(&turn["toolCalls"]).enumerate() {
+        for (at, call) in elements(&turn["toolCalls"]).iter().enumerate() {
             lines.push(match steady(format!("/toolCalls/{at}/output")) {
                 Some(output) => format!("turn.tool_calls[{at}].assert_output({});", value(output)),
                 None => format!(
@@ -311,7 +305,7 @@ impl Body {
         if let Some(answer) = steady("/answer".into()).and_then(Value::as_str) {
             lines.push(format!("assert_eq!(turn.answer.as_deref(), Some({}));", text(answer)));
         }
-        let changes = 0..each(&turn["stateChanges"]).count();
+        let changes = 0..elements(&turn["stateChanges"]).len();
         if turn["stateChanges"].is_array()
             && changes.clone().all(|at| steady(format!("/stateChanges/{at}/path")).is_some())
         {
@@ -326,19 +320,21 @@ impl Body {
                 ));
             }
         }
-        let kinds =
-            each(&turn["troubles"]).map(|it| format!("TroubleKind::{}", variant(&it["kind"])));
+        let kinds = elements(&turn["troubles"])
+            .iter()
+            .map(|it| format!("TroubleKind::{}", variant(&it["kind"])));
         lines.push(match list(kinds) {
             kinds if kinds.is_empty() => "turn.troubles().assert_none();".into(),
             kinds => format!("turn.troubles().assert_exactly(&[{kinds}]);"),
         });
 
         let thread_id = word(&turn["threadId"]);
-        let is_pending = |id: &str| each(&turn["pending"]).any(|action| action["actionId"] == id);
+        let is_pending =
+            |id: &str| elements(&turn["pending"]).iter().any(|action| action["actionId"] == id);
         for action in self.actions.iter_mut().filter(|action| action.thread_id == thread_id) {
             action.is_open = is_pending(&action.id);
         }
-        for (at, action) in each(&turn["pending"]).enumerate() {
+        for (at, action) in elements(&turn["pending"]).iter().enumerate() {
             let id = word(&action["actionId"]);
             if self.actions.iter().all(|known| known.id != id) {
                 lines.push(format!("let {id} = {thread}.pending().remove({at});"));

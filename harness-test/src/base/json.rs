@@ -2,14 +2,14 @@
 
 mod parse;
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::parse::{Flaw, check, is_too_deep, on_one_line, shallow};
 pub use self::parse::{decode, parse_or_text};
-use super::text::{diff, shorten};
+use super::text::{diff, has_byte, shorten};
 
 /// Our own types, which always serialize.
 pub(crate) fn to_value(value: &impl Serialize) -> Value {
@@ -21,8 +21,8 @@ pub(crate) fn to_text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types have string keys")
 }
 
-/// An array's elements; none for any other value.
-pub(crate) fn elements(array: &Value) -> &[Value] {
+/// An array's elements; none for any other value, such as the string that a mask leaves.
+pub fn elements(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -35,35 +35,70 @@ pub(crate) fn sorted(fields: &Map<String, Value>) -> Vec<(&String, &Value)> {
 
 /// One line, with sorted keys and a space after each separator.
 pub fn inline(value: &Value) -> String {
-    fn write(value: &Value, out: &mut String) -> fmt::Result {
-        match value {
-            Value::Array(items) => {
-                out.push('[');
-                for (i, item) in items.iter().enumerate() {
-                    out.push_str(if i > 0 { ", " } else { "" });
-                    write(item, out)?;
-                }
-                out.write_char(']')
-            }
-            Value::Object(fields) => {
-                out.push('{');
-                for (i, (name, field)) in sorted(fields).into_iter().enumerate() {
-                    write!(out, "{}{}: ", if i > 0 { ", " } else { "" }, Value::from(&**name))?;
-                    write(field, out)?;
-                }
-                out.write_char('}')
-            }
-            scalar => write!(out, "{scalar}"),
-        }
-    }
-    let mut out = String::new();
-    write(value, &mut out).expect("a String takes any write");
-    out
+    inline_start(value, usize::MAX)
+}
+
+/// The start of [`inline`]: more than `characters` of it, unless that is all.
+pub(crate) fn inline_start(value: &Value, characters: usize) -> String {
+    let mut line =
+        Line { text: String::new(), enough: characters.saturating_mul(char::MAX_LEN_UTF8) };
+    line.value(value);
+    line.text
 }
 
 /// [`inline`], cut to fit a line of a message.
 pub fn brief(value: &Value) -> String {
-    shorten(&inline(value), 200).into_owned()
+    const WIDTH: usize = 200;
+    shorten(&inline_start(value, WIDTH), WIDTH).into_owned()
+}
+
+struct Line {
+    text: String,
+    /// The length, in bytes, past which no more items are written.
+    enough: usize,
+}
+
+impl Line {
+    fn value(&mut self, value: &Value) {
+        match value {
+            Value::Array(items) => self.list(['[', ']'], items, Self::value),
+            Value::Object(fields) => {
+                self.list(['{', '}'], sorted(fields), |line, (name, field)| {
+                    line.string(name);
+                    line.text.push_str(": ");
+                    line.value(field);
+                })
+            }
+            Value::String(text) => self.string(text),
+            scalar => self.text.push_str(&scalar.to_string()),
+        }
+    }
+
+    fn list<T>(
+        &mut self,
+        [open, close]: [char; 2],
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        self.text.push(open);
+        let mut separator = "";
+        for item in items {
+            if self.text.len() > self.enough {
+                break;
+            }
+            self.text.push_str(separator);
+            write(self, item);
+            separator = ", ";
+        }
+        self.text.push(close);
+    }
+
+    fn string(&mut self, text: &str) {
+        match has_byte(text, |byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+            true => self.text.push_str(&to_text(&text)),
+            false => self.text.extend(["\"", text, "\""]),
+        }
+    }
 }
 
 /// Indented, with sorted keys.

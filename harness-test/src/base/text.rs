@@ -16,12 +16,25 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// `text.bytes().any(..)`, several times as fast in a debug build, which is what tests run in.
+pub(crate) fn has_byte(text: &str, is_wanted: impl Fn(u8) -> bool) -> bool {
+    let mut bytes = text.as_bytes();
+    while let [byte, rest @ ..] = bytes {
+        if is_wanted(*byte) {
+            return true;
+        }
+        bytes = rest;
+    }
+    false
+}
+
 /// Spells out control characters, so that an app's text cannot restyle or rewrite a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
-    if !text.contains(is_unsafe) {
+    // Each control character beyond ASCII starts with 0xC2.
+    if !has_byte(text, |byte| matches!(byte, ..b'\t' | 0x0B..b' ' | 0x7F | 0xC2)) {
         return text.into();
     }
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
@@ -86,7 +99,9 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let text = text.ok_or_else(|| {
         cannot_read(path, "it is not UTF-8 text").help("save it with the encoding UTF-8")
     })?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let mut lines = text.trim_start_matches('\u{feff}').split('\r');
+    let first = lines.next().unwrap_or_default().to_owned();
+    Ok(lines.fold(first, |text, line| text + "\n" + line.strip_prefix('\n').unwrap_or(line)))
 }
 
 /// The help for a text that fails to parse, if it has curly quotes.

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::grammar::Command;
-use crate::base::json::{Change, inline, parse_or_text, sorted};
+use crate::base::json::{Change, elements, inline, inline_start, parse_or_text, sorted};
 use crate::base::text::printable;
 
 /// A value that is wider than this is spread over several lines.
@@ -40,11 +40,6 @@ fn word(value: &Value) -> String {
     value.as_str().map_or_else(|| inline(value), str::to_owned)
 }
 
-/// A mask may have put a string in place of a list.
-fn each(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 impl Page {
     fn line(&mut self, line: impl AsRef<str>) {
         for line in line.as_ref().split('\n') {
@@ -61,19 +56,19 @@ impl Page {
 
     /// `label value` on one line if that fits, and otherwise as a block under the label.
     fn value(&mut self, label: &str, value: &Value) {
-        let one_line = format!("{label} {}", inline(value));
+        let one_line = |start| format!("{label} {}", inline_start(value, start));
         match value {
             Value::String(text) if text.trim_end().contains('\n') => {
                 self.line(format!("{label} |"));
                 self.indented(|page| page.line(text.trim_end()));
             }
             Value::Array(_) | Value::Object(_)
-                if self.depth * 2 + one_line.chars().count() > WIDTH =>
+                if self.depth * 2 + one_line(WIDTH).chars().count() > WIDTH =>
             {
                 self.line(label);
                 self.indented(|page| page.document(value));
             }
-            _ => self.line(one_line),
+            _ => self.line(one_line(usize::MAX)),
         }
     }
 
@@ -114,7 +109,7 @@ impl Page {
             word(&turn["threadId"]),
             word(&turn["runId"])
         ));
-        each(&turn["toolCalls"]).iter().for_each(|call| self.call(call));
+        elements(&turn["toolCalls"]).iter().for_each(|call| self.call(call));
         self.aftermath(turn);
         self.field("stopped because", turn, "stopReason");
         self.field("unused resumes", turn, "unusedResumes");
@@ -131,7 +126,7 @@ impl Page {
     }
 
     fn aftermath(&mut self, of: &Value) {
-        for action in each(&of["pending"]) {
+        for action in elements(&of["pending"]) {
             let label = format!(
                 "pending {}: {} {}",
                 word(&action["actionId"]),
@@ -144,10 +139,10 @@ impl Page {
                 self.indented(|page| page.value("takes", &action["resumeSchema"]));
             }
         }
-        for trouble in each(&of["troubles"]) {
+        for trouble in elements(&of["troubles"]) {
             self.line(format!("trouble {}: {}", word(&trouble["kind"]), word(&trouble["message"])));
         }
-        for change in each(&of["stateChanges"]) {
+        for change in elements(&of["stateChanges"]) {
             match serde_json::from_value::<Change>(change.clone()) {
                 Ok(change) => self.line(format!("changed {change}")),
                 Err(_) => self.value("changed", change),
@@ -162,32 +157,32 @@ impl Page {
     }
 
     fn thread(&mut self, thread: &Value) {
-        let (shown, total) = (each(&thread["transcript"]).len(), &thread["totalEntries"]);
+        let (shown, total) = (elements(&thread["transcript"]).len(), &thread["totalEntries"]);
         self.line(format!(
             "{} is {} ({shown} of {total} entries)",
             word(&thread["threadId"]),
             word(&thread["status"])
         ));
-        each(&thread["transcript"]).iter().for_each(|entry| self.entry(entry));
+        elements(&thread["transcript"]).iter().for_each(|entry| self.entry(entry));
         self.queue(thread);
         self.aftermath(thread);
         if let Some(raw) = thread.get("raw") {
             self.line("as the model was last sent it");
-            self.indented(|page| each(raw).iter().for_each(|message| page.message(message)));
+            self.indented(|page| elements(raw).iter().for_each(|message| page.message(message)));
         }
     }
 
     fn queue(&mut self, thread: &Value) {
-        for queued in each(&thread["queue"]) {
+        for queued in elements(&thread["queue"]) {
             self.line(format!("queued {}", word(&queued["runId"])));
             self.indented(|page| {
-                each(&queued["messages"]).iter().for_each(|entry| page.entry(entry));
+                elements(&queued["messages"]).iter().for_each(|entry| page.entry(entry));
             });
         }
     }
 
     fn threads(&mut self, listing: &Value) {
-        for row in each(&listing["items"]) {
+        for row in elements(&listing["items"]) {
             let facts = [("as", "persona"), ("for", "parentThreadId"), ("on", "activeRunId")];
             let facts = facts.into_iter().filter(|(_, field)| !row[field].is_null());
             let facts = facts.map(|(label, field)| format!(", {label} {}", word(&row[field])));
@@ -198,13 +193,13 @@ impl Page {
                 page.aftermath(row);
             });
         }
-        if each(&listing["items"]).is_empty() {
+        if elements(&listing["items"]).is_empty() {
             self.line("none");
         }
         if listing["hasMore"] == true {
             self.line("(there are more threads past the limit)");
         }
-        for skipped in each(&listing["skippedPersonas"]) {
+        for skipped in elements(&listing["skippedPersonas"]) {
             self.line(format!(
                 "skipped {}: {}",
                 word(&skipped["persona"]),
@@ -217,7 +212,7 @@ impl Page {
         match entry["kind"].as_str() {
             Some("tool") => {
                 self.call(entry);
-                for ask in each(&entry["asks"]) {
+                for ask in elements(&entry["asks"]) {
                     self.indented(|page| {
                         page.value(
                             &format!("asked {}", word(&ask["suspendName"])),
@@ -248,7 +243,7 @@ impl Page {
 
     /// Each request shows only what sets it apart from the one before.
     fn requests(&mut self, result: &Value) {
-        let requests = each(&result["requests"]);
+        let requests = elements(&result["requests"]);
         let first =
             result["totalRequests"].as_u64().map_or(0, |total| total as usize - requests.len());
         let mut before = &Value::Null;
@@ -259,15 +254,17 @@ impl Page {
                     page.value("system", &request["system"]);
                 }
                 if request["tools"] != before["tools"] {
-                    let names: Vec<_> =
-                        each(&request["tools"]).iter().map(|tool| word(&tool["name"])).collect();
+                    let names: Vec<_> = elements(&request["tools"])
+                        .iter()
+                        .map(|tool| word(&tool["name"]))
+                        .collect();
                     page.line(format!("tools {}", names.join(", ")));
                 }
                 page.field("output schema", request, "outputSchema");
-                let messages = each(&request["messages"]);
+                let messages = elements(&request["messages"]);
                 let kept = messages
                     .iter()
-                    .zip(each(&before["messages"]))
+                    .zip(elements(&before["messages"]))
                     .take_while(|(new, old)| new == old)
                     .count();
                 if kept > 0 {
@@ -284,7 +281,7 @@ impl Page {
 
     fn message(&mut self, message: &Value) {
         let role = word(&message["role"]);
-        for part in each(&message["parts"]) {
+        for part in elements(&message["parts"]) {
             let embedded =
                 |field: &str| part[field].as_str().map(parse_or_text).unwrap_or_default();
             match part["type"].as_str() {
@@ -307,7 +304,7 @@ impl Page {
     /// An audit in outline, which no rewording of a finding changes.
     fn audit(&mut self, report: &Value) {
         self.line(word(&report["verdict"]));
-        for tool in each(&report["paths"]).chunk_by(|a, b| a["tool"] == b["tool"]) {
+        for tool in elements(&report["paths"]).chunk_by(|a, b| a["tool"] == b["tool"]) {
             for status in ["passed", "failed", "inconclusive", "skipped"] {
                 let paths: Vec<_> = tool
                     .iter()
@@ -320,7 +317,7 @@ impl Page {
             }
         }
         for (label, list) in [("allowed", "findings"), ("warning", "warnings")] {
-            for finding in each(&report[list]) {
+            for finding in elements(&report[list]) {
                 self.line(format!(
                     "{label}: {} in {}",
                     word(&finding["check"]),
@@ -328,7 +325,7 @@ impl Page {
                 ));
             }
         }
-        each(&report["uncovered"])
+        elements(&report["uncovered"])
             .iter()
             .for_each(|tool| self.line(format!("uncovered: {}", word(tool))));
     }
@@ -339,7 +336,7 @@ impl Page {
         {
             self.line(format!("({flag})"));
         }
-        for entry in each(&result["entries"]) {
+        for entry in elements(&result["entries"]) {
             let at = entry.get("at").map_or(String::new(), |at| word(at) + " ");
             let origin = entry.get("stream").unwrap_or(&entry["source"]);
             self.line(format!(
@@ -349,7 +346,7 @@ impl Page {
                 word(&entry["message"])
             ));
         }
-        if each(&result["entries"]).is_empty() {
+        if elements(&result["entries"]).is_empty() {
             self.line("none");
         }
         self.field("next cursor", result, "nextCursor");

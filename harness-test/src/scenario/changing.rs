@@ -11,9 +11,12 @@ pub(super) enum Kind {
     Port,
 }
 
+const SHORTEST: usize = "[::1]:80".len();
+
 /// Each such part of `text`, and where it starts.
 pub(super) fn parts(text: &str) -> impl Iterator<Item = (usize, &str, Kind)> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let may_have_one = text.len() >= SHORTEST && (text.contains('-') || text.contains(':'));
+    let (bytes, mut at) = (if may_have_one { text.as_bytes() } else { &[] }, 0);
     std::iter::from_fn(move || {
         while at < bytes.len() {
             let start = at;

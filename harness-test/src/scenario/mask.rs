@@ -1,7 +1,6 @@
 //! Hides the values that change from one run to the next.
 
 use std::collections::{HashMap, HashSet};
-
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::{ArgGroup, Args};
@@ -88,7 +87,7 @@ impl<'a> Masker<'a> {
 
     fn walk(&mut self, value: &mut Value) {
         match value {
-            Value::String(text) => *text = self.text(std::mem::take(text)),
+            Value::String(text) if self.may_mask(text) => *text = self.text(std::mem::take(text)),
             Value::Number(number)
                 if number.as_f64().is_some_and(|number| self.is_recent(number)) =>
             {
@@ -100,6 +99,10 @@ impl<'a> Masker<'a> {
                 *value = MASKED.into()
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item)),
+            Value::Object(fields) if !fields.keys().any(|name| self.may_mask(name)) => {
+                fields.sort_keys();
+                fields.values_mut().for_each(|field| self.walk(field));
+            }
             Value::Object(fields) => {
                 let mut entries: Vec<_> = std::mem::take(fields).into_iter().collect();
                 entries.sort_by_cached_key(|(name, field)| {
@@ -120,6 +123,12 @@ impl<'a> Masker<'a> {
             }
             _ => {}
         }
+    }
+
+    fn may_mask(&self, text: &str) -> bool {
+        may_change(text)
+            || self.paths.iter().any(|(path, _)| text.len() >= path.len() && text.contains(path))
+            || self.regexes().any(|regex| regex.is_match(text))
     }
 
     fn regexes(&self) -> impl Iterator<Item = &'a Regex> {

@@ -42,7 +42,7 @@ pub(super) fn adopt_orphans() {
 /// Kills this process's children, and theirs as they become ours. Where there is no `/proc`, only
 /// the kill of the process group reaches them.
 pub(super) fn end_descendants() {
-    loop {
+    while has_children() {
         let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
         let lists: Vec<_> = threads
             .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
@@ -60,4 +60,10 @@ pub(super) fn end_descendants() {
             }
         }
     }
+}
+
+/// Most workers have none, and a look into `/proc` makes a process slow to reap.
+fn has_children() -> bool {
+    // SAFETY: a null status is not written to. Whoever waits for a child that this reaps is ending.
+    unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) >= 0 }
 }
