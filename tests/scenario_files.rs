@@ -58,6 +58,14 @@ fn a_mistake_fails_whatever_the_snapshot_says(#[case] name: &str, #[case] scenar
     assert!(!root.path().join("scenarios/a.snap").exists());
 }
 
+#[test]
+fn a_run_that_nobody_waits_for_is_judged_to_its_end() {
+    let scenario = "model --call listInvoices {}\nsend billing Hi --no-wait";
+    let root = project(&[("scenarios/a.scenario", scenario)]);
+    let failure = failures(scenarios_in(root.path()).env("INSTA_UPDATE", "always"));
+    assert!(failure.contains("a `script` trouble"), "{failure}");
+}
+
 #[rstest]
 #[case::a_refusal("send biling Hi\nexpect '{\"code\": \"unknown_agent\"}'")]
 #[case::a_trouble("send billing Hi\nexpect --at /troubles/0/kind '\"script\"'")]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use harness_test::__cli::{
-    Line, Origin, Record, Replay, Returned, StoredTrace, brief, count, elements, recheck,
+    Line, Origin, REDACTED, Record, Replay, Returned, StoredTrace, brief, count, elements, recheck,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -112,8 +112,14 @@ impl<'a> Checker<'a> {
             }
             Record::Result(returned) => self.check_result(returned)?,
             Record::Expect { words, dir, passed } => {
+                let result = self.last_result.unwrap_or(&Value::Null);
+                let checked = recheck(words, result, dir);
+                // It may have been about the key, which is gone.
+                if checked.is_ok() != *passed && result.to_string().contains(REDACTED) {
+                    self.has_failed |= !passed;
+                    return Ok(());
+                }
                 self.verified.expects += 1;
-                let checked = recheck(words, self.last_result.unwrap_or(&Value::Null), dir);
                 self.has_failed |= checked.is_err();
                 match (checked, passed) {
                     (Err(error), true) => {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use harness_test::__cli::{Launcher, TraceWriter, accept_scenario, join};
+use harness_test::__cli::{Launcher, REDACTED, TraceWriter, accept_scenario, join};
 use harness_test::{Code, Error};
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ impl Promote {
         let folder = files.file_name().unwrap_or_default().to_string_lossy();
         let mut reproduction = Reproduction::read(&store, self.generation, &folder)?;
         let launcher = last_launcher(&store)?;
-        let steps = rehearse(&launcher, &mut reproduction)?;
+        let steps = rehearse(&launcher, &mut reproduction, self.rust)?;
         let mut draft = Draft { project: &project, launcher, reproduction, steps };
 
         let test = if self.rust { rust::test(&mut draft, &path)? } else { draft.scenario() };
@@ -114,13 +114,15 @@ impl Draft<'_> {
     fn report(&self, written: &[PathBuf], output: Output) {
         let Reproduction { generation, dropped, .. } = &self.reproduction;
         let written: Vec<_> = written.iter().map(|path| shown(path)).collect();
-        let is_changed =
-            |step: &&Rehearsed| step.before.as_ref().is_some_and(|it| *it != step.result);
-        let changed: Vec<_> =
-            self.steps.iter().filter(is_changed).map(|step| join(&step.words)).collect();
+        let lines_where = |holds: fn(&&Rehearsed) -> bool| -> Vec<_> {
+            self.steps.iter().filter(holds).map(|step| join(&step.words)).collect()
+        };
+        let changed = lines_where(|step| step.has_changed());
+        let redacted = lines_where(|step| step.words.iter().any(|word| word.contains(REDACTED)));
         let lines = (written.iter().map(|path| format!("wrote {path}")))
             .chain(dropped.iter().map(|(line, why)| format!("left out `{line}`: {why}")))
             .chain(changed.iter().map(|line| format!("`{line}` now has another result than it had")))
+            .chain(redacted.iter().map(|line| format!("`{line}` has lost what looked like a key")))
             .chain([format!(
                 "This is generation {generation}, as the last build runs it. Check that its results are the right ones."
             )]);
@@ -133,6 +135,7 @@ impl Draft<'_> {
             "commands": self.steps.len(),
             "dropped": dropped,
             "changed": changed,
+            "redacted": redacted,
         });
         output.show(&result, lines.collect::<Vec<_>>().join("\n"));
     }

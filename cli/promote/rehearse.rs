@@ -29,6 +29,12 @@ impl Rehearsed {
         self.result["code"].as_str().filter(|_| self.is_refused).filter(is_known)
     }
 
+    pub(super) fn has_changed(&self) -> bool {
+        // A restart's result is only the number of its generation.
+        let is_restart = matches!(self.command, Command::Restart { .. }) && !self.is_refused;
+        !is_restart && self.before.as_ref().is_some_and(|before| *before != self.result)
+    }
+
     /// The alarms among its troubles that the user saw too.
     pub(super) fn known_alarms(&self) -> impl Iterator<Item = &'static str> {
         let has = |result: &Value, kind: &str| {
@@ -44,6 +50,7 @@ impl Rehearsed {
 pub(super) fn rehearse(
     launcher: &Launcher,
     reproduction: &mut Reproduction,
+    is_for_rust: bool,
 ) -> Result<Vec<Rehearsed>, Error> {
     let unprepared = |error: std::io::Error| cannot("rehearse in", &std::env::temp_dir())(error);
     let scratch = tempfile::tempdir().map_err(unprepared)?;
@@ -55,7 +62,10 @@ pub(super) fn rehearse(
         session.ready().await?;
         let mut rehearsed = Vec::new();
         for step in &reproduction.steps {
-            let command = step.load(scratch.path())?;
+            let mut command = step.load(scratch.path())?;
+            if is_for_rust {
+                command.respell_json()?;
+            }
             let result = session.execute(&command).await.result;
             rehearsed.push(Rehearsed {
                 words: step.words.clone(),

@@ -129,7 +129,7 @@ pub mod __cli {
     pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
     pub use crate::base::json::{
-        brief, decode, elements, inline, is_within, parse_or_text, pretty,
+        brief, child_pointer, decode, elements, inline, is_within, parse_or_text, pretty,
     };
     pub use crate::base::lock;
     pub use crate::base::text::{count, printable, sha256, shorten};
@@ -137,13 +137,13 @@ pub mod __cli {
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, SendArgs, readable,
     };
     pub use crate::evidence::{
-        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
-        Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
+        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, REDACTED, Record, Recording,
+        Replay, Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
     };
     pub use crate::model::{Completion, Fault, Usage};
     pub use crate::runner::{Standalone, accept_scenario, test_live, test_scenarios};
     pub use crate::scenario::{
-        Scenario, Step, command_of, has_changing_text, join, parse_pointer, recheck, refusal_of,
+        Scenario, Step, command_of, has_changing_part, join, parse_pointer, recheck, refusal_of,
         split,
     };
     pub use crate::worker::{

@@ -138,6 +138,48 @@ fn a_test_that_asserts_nothing_still_fails(
     assert!(message.lines().next().unwrap().contains(title) && message.contains(note), "{message}");
 }
 
+#[test]
+fn a_run_that_nobody_waits_for_fails_the_test() {
+    let message = failure(model! {}, async |runtime| start(runtime, "mailer").await.map(drop));
+    assert!(message.starts_with("error: the test ended while r1 was at work"), "{message}");
+}
+
+#[harness_test::test]
+#[should_panic(expected = "never used")]
+async fn a_runtime_that_is_never_dropped_is_judged() {
+    std::mem::forget(create_test_runtime(app, model! { text("Hello."); }).await);
+}
+
+#[tokio::test]
+#[ignore = "the next test runs it"]
+async fn leaves_its_runtime_in_a_task() {
+    let runtime = create_test_runtime(app, model! { text("Hello."); }).await;
+    tokio::spawn(async move { (std::future::pending::<()>().await, runtime) });
+}
+
+#[test]
+fn a_runtime_that_goes_down_with_tokios_is_judged() -> Result<()> {
+    let mut test = std::process::Command::new(std::env::current_exe()?);
+    let output = test.args(["leaves_its_runtime_in_a_task", "--ignored"]).output()?;
+    assert_eq!(output.status.code(), Some(101));
+    assert!(String::from_utf8(output.stderr)?.contains("never used"));
+    Ok(())
+}
+
+#[harness_test::test]
+async fn a_restart_finishes_the_queue_and_forgets_an_awaited_ask() -> Result<()> {
+    let model = model! { call("send", { "to": "bob" }); text("Next."); };
+    let runtime = create_test_runtime(app, model).await?;
+    let thread = runtime.client("default")?.new_thread("mailer")?;
+    let pending = thread.send("Go").await?.wait_for_pending("send").await?;
+    let queued = thread.queue("Then").await?;
+    runtime.restart_keeping_data().await?;
+    queued.turn().assert_outcome(Outcome::Completed);
+    let refusal = pending.again().approve().await.err().map(|error| error.code());
+    assert_eq!(refusal, Some(Code::Unsupported));
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_trouble_that_the_test_asserts_on_does_not_fail_it() -> Result<()> {
     let runtime = create_test_runtime(app, Model::new()).await?;

@@ -79,6 +79,19 @@ fn commands_that_overlapped_are_put_in_series() {
 }
 
 #[test]
+fn a_run_that_settled_between_commands_is_waited_for() {
+    let bench = Bench::newsroom();
+    bench.run(PUBLISH);
+    bench.run("send editor Publish --no-wait");
+    while bench.run("thread editor t1")["status"] != "blocked" {}
+    bench.run("model --text Done");
+    bench.run("respond editor t1 --approve");
+    assert_eq!(bench.run("promote unhurried")["changed"], json!([]));
+    let waits = "--no-wait\n\nrun editor t1 r1 --wait --as default\n\nmodel --text Done\n";
+    assert!(bench.read("scenarios/unhurried.scenario").contains(waits));
+}
+
+#[test]
 fn it_takes_the_newest_generation_with_a_run_and_overwrites_only_by_force() {
     let bench = Bench::newsroom();
     assert_eq!(bench.exits(2, "promote early")["message"], "no generation has had a run yet");

@@ -74,7 +74,14 @@ fn a_leak_between_tenants_becomes_a_cargo_test() {
 fn promote_every_kind_of_command(shop: &Bench) {
     shop.write("files/a receipt.txt", "Paid");
     shop.write("order.json", r#"{"order": [9007199254740993, -3000000000, 1.5e300, "{dir}/x"]}"#);
-    shop.run("restart");
+    let wake = "/// Starts a run.\n#[tool]\nfn wake(cx: &harness_test::ThreadContext) -> Result<String> {\n\
+                Ok(cx.start_run(\"Refund\")?)\n}\nfn app(";
+    shop.edit("tests/scenarios.rs", "fn app(", wake);
+    shop.edit(
+        "tests/scenarios.rs",
+        ".with_attachments()",
+        ".with_attachments().command(wake::tool())",
+    );
     let commands = [
         (
             0,
@@ -96,7 +103,14 @@ fn promote_every_kind_of_command(shop: &Bench) {
         (1, "send assistant 'Nothing is queued'"),
         (0, "model --error 400 --body '{}'"),
         (1, "regenerate assistant last --replace Reworded"),
+        (0, r#"model --call refund '{"order":{"at":"2020-01-01T00:00:00Z","n":1}}'"#),
+        (3, "send assistant Refund"),
         (0, "restart --keep-data"),
+        (2, "respond assistant last --approve"),
+        (0, r#"model --call refund '{"order": 1}'"#),
+        (0, "invoke assistant woken wake --create"),
+        (0, "model --text Refunded."),
+        (0, "respond assistant woken --approve"),
     ];
     for (status, line) in commands {
         shop.exits(status, line);

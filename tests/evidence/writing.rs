@@ -39,6 +39,15 @@ fn numbers_keep_their_value_in_it() {
 }
 
 #[test]
+fn an_expect_about_a_key_is_not_held_against_it() {
+    let root = after_failing(
+        "call billing addNote --input '{\"text\": \"api_key: demo-key-for-tests\"}'\n\
+         expect --contains demo-key\nexpect --contains addNote",
+    );
+    assert_eq!(json_from(&mut harness(&root, &["verify", &trace_of("it")]), 0)["expects"], 1);
+}
+
+#[test]
 fn a_pass_writes_nothing() {
     let root = project(&[("scenarios/it.scenario", "personas")]);
     scenarios_in(root.path()).env("INSTA_UPDATE", "always").assert().success();

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::{Acting, Command, Json, SendArgs, elements, has_changing_text};
+use harness_test::__cli::{Acting, Command, Json, SendArgs, elements};
 use harness_test::{Code, Error};
 use serde_json::Value;
 
 use super::literal::{duration, list, optional, reply, text, value, variant};
+use super::steady::Twice;
 use crate::evidence::word;
 use crate::journal::thread_of;
 use crate::promote::rehearse::Rehearsed;
@@ -84,8 +85,11 @@ impl Body {
             return self.refused(step, &work);
         }
         match &step.command {
-            Command::Invoke(_) if is_steady(&result["result"], &again["result"]) => {
-                self.lines.push(format!("assert_eq!({work}, {});", value(&result["result"])));
+            Command::Invoke(_) => {
+                let checks = Twice::new(result, again).at("/result").assertions("returned");
+                let unused = if checks.is_empty() { "_" } else { "" };
+                self.lines.push(format!("let {unused}returned = {work};"));
+                self.lines.extend(checks);
             }
             Command::Send(send) if send.no_wait && result["outcome"] == "running" => {
                 self.lines.push(format!("{work}.wait_until_started().await?;"));
@@ -112,16 +116,27 @@ impl Body {
         Ok(Some(match &step.command {
             Command::Send(send) => self.send(send, step)?,
             Command::Respond(args) => {
-                let id =
-                    if step.is_refused { &args.on.thread } else { word(&step.result["threadId"]) };
-                let Some(mut pending) =
-                    self.pending(&thread, id, args.action.as_deref(), args.again)
-                else {
-                    if step.result["code"] != "nothing_pending" {
-                        return Ok(Some(thread));
+                let id = args.action.as_deref().filter(|id| *id != "last");
+                let mut pending = match self.action(&thread, id, args.again) {
+                    Some(variable) => variable,
+                    None if step.deliberate_refusal() == Some("nothing_pending") => {
+                        let none = id.map_or("is_empty()".into(), |id| {
+                            format!("iter().all(|it| it.action_id != {})", text(id))
+                        });
+                        self.lines.push(format!("assert!({thread}.pending().{none});"));
+                        return Ok(None);
                     }
-                    self.lines.push(format!("assert!({thread}.pending().is_empty());"));
-                    return Ok(None);
+                    None if args.again && !step.is_refused => {
+                        return Err(only_a_scenario_can("answer again what no turn has shown it"));
+                    }
+                    None => {
+                        let which = id.map_or("next_back()".into(), |id| {
+                            format!("find(|it| it.action_id == {})", text(id))
+                        });
+                        format!(
+                            "{thread}.pending().into_iter().{which}.ok_or(\"it is not pending\")?"
+                        )
+                    }
                 };
                 pending.extend(
                     args.again
@@ -175,7 +190,10 @@ impl Body {
             }
             Command::Run(args) => format!("{thread}.run({})?", text(&args.run)),
             Command::Model(_) => "runtime.model().release()".into(),
-            Command::Restart { .. } => "runtime.restart_keeping_data().await?".into(),
+            Command::Restart { .. } => {
+                self.actions.iter_mut().for_each(|action| action.is_open = false);
+                "runtime.restart_keeping_data().await?".into()
+            }
             _ => thread,
         }))
     }
@@ -242,25 +260,14 @@ impl Body {
         Ok(format!("{thread}.{}({message}).await?", how.map_or("send", |(_, how)| how)))
     }
 
-    /// The expression for the action that a `respond` is about.
-    fn pending(
-        &self,
-        thread: &str,
-        thread_id: &str,
-        id: Option<&str>,
-        again: bool,
-    ) -> Option<String> {
-        let on_thread =
-            || self.actions.iter().filter(|it| thread_id == "last" || it.thread_id == thread_id);
-        let action = match id.filter(|id| *id != "last") {
-            Some(id) => on_thread().find(|action| action.id == id),
-            None => on_thread().rfind(|action| action.is_open != again).or(on_thread().next_back()),
-        }?;
-        let place = on_thread().filter(|it| it.is_open).position(|it| it.id == action.id);
-        match place.filter(|_| action.thread != thread) {
-            Some(place) => Some(format!("{thread}.pending().remove({place})")),
-            None => Some(action.id.clone()).filter(|_| action.thread == thread),
-        }
+    /// The variable for the action that a `respond` is about, if a turn on `thread` has shown it.
+    fn action(&self, thread: &str, id: Option<&str>, again: bool) -> Option<String> {
+        let mut on_thread = self.actions.iter().filter(|action| action.thread == thread);
+        let action = match id {
+            Some(id) => on_thread.find(|action| action.id == id),
+            None => on_thread.rfind(|action| action.is_open != again),
+        };
+        action.map(|action| action.id.clone())
     }
 
     fn refused(&mut self, step: &Rehearsed, work: &str) -> Result<(), Error> {
@@ -282,10 +289,7 @@ impl Body {
     }
 
     fn turn(&mut self, work: &str, thread: &str, turn: &Value, again: &Value) {
-        let steady = |pointer: String| {
-            turn.pointer(&pointer)
-                .filter(|it| again.pointer(&pointer).is_some_and(|too| is_steady(it, too)))
-        };
+        let part = |pointer: String| Twice::new(turn, again).at(&pointer);
         let names = |field: &str, name: &str| {
             list(elements(&turn[field]).iter().map(|it| text(word(&it[name]))))
         };
@@ -294,31 +298,27 @@ impl Body {
         let (outcome, tools) = (variant(&turn["outcome"]), names("toolCalls", "tool"));
         lines.push(format!("turn.assert_outcome(Outcome::{outcome}).assert_tools(&[{tools}]);"));
         for (at, call) in elements(&turn["toolCalls"]).iter().enumerate() {
-            lines.push(match steady(format!("/toolCalls/{at}/output")) {
-                Some(output) => format!("turn.tool_calls[{at}].assert_output({});", value(output)),
-                None => format!(
-                    "turn.tool_calls[{at}].assert_state(ToolState::{});",
-                    variant(&call["state"])
-                ),
-            });
+            let (output, variable) =
+                (part(format!("/toolCalls/{at}/output")), format!("turn.tool_calls[{at}]"));
+            if let Some(output) = output.steady() {
+                lines.push(format!("{variable}.assert_output({});", value(output)));
+            } else {
+                let state = variant(&call["state"]);
+                lines.push(format!("{variable}.assert_state(ToolState::{state});"));
+                lines.extend(output.assertions(&format!("json!({variable}.output)")));
+            }
         }
-        if let Some(answer) = steady("/answer".into()).and_then(Value::as_str) {
+        if let Some(Value::String(answer)) = part("/answer".into()).steady() {
             lines.push(format!("assert_eq!(turn.answer.as_deref(), Some({}));", text(answer)));
         }
-        let changes = 0..elements(&turn["stateChanges"]).len();
-        if turn["stateChanges"].is_array()
-            && changes.clone().all(|at| steady(format!("/stateChanges/{at}/path")).is_some())
-        {
+        let changes = elements(&turn["stateChanges"]);
+        let path = |at: usize| part(format!("/stateChanges/{at}/path")).steady();
+        if turn["stateChanges"].is_array() && (0..changes.len()).all(|at| path(at).is_some()) {
             lines.push(format!("turn.assert_changes(&[{}]);", names("stateChanges", "path")));
-            for (at, to) in
-                changes.filter_map(|at| Some((at, steady(format!("/stateChanges/{at}/to"))?)))
-            {
-                let path = text(word(&turn["stateChanges"][at]["path"]));
-                lines.push(format!(
-                    "assert_eq!(runtime.state().await?.pointer({path}), Some(&{}));",
-                    value(to)
-                ));
-            }
+        }
+        for (at, path) in (0..changes.len()).filter_map(|at| Some((at, word(path(at)?)))) {
+            let to = part(format!("/stateChanges/{at}/to"));
+            lines.extend(to.assertions_under("runtime.state().await?", path));
         }
         let kinds = elements(&turn["troubles"])
             .iter()
@@ -338,10 +338,12 @@ impl Body {
             let id = word(&action["actionId"]);
             if self.actions.iter().all(|known| known.id != id) {
                 lines.push(format!("let {id} = {thread}.pending().remove({at});"));
-                lines.push(match steady(format!("/pending/{at}/payload")) {
-                    Some(payload) => format!("assert_eq!({id}.payload, {});", value(payload)),
-                    None => format!("assert_eq!({id}.tool, {});", text(word(&action["tool"]))),
-                });
+                let checks =
+                    part(format!("/pending/{at}/payload")).assertions(&format!("{id}.payload"));
+                if checks.is_empty() {
+                    lines.push(format!("assert_eq!({id}.tool, {});", text(word(&action["tool"]))));
+                }
+                lines.extend(checks);
                 self.actions.push(Action {
                     id: id.into(),
                     thread_id: thread_id.into(),
@@ -351,11 +353,6 @@ impl Body {
             }
         }
     }
-}
-
-/// Whether a value can be expected of every run, given what it was in two.
-fn is_steady(first: &Value, second: &Value) -> bool {
-    first == second && !has_changing_text(first)
 }
 
 fn acting_of(command: &Command) -> Option<&Acting> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_test::__cli::ModelLine;
+use harness_test::__cli::{ModelLine, decode};
 use serde_json::Value;
 
 /// Longer JSON is parsed from a string, since `json!` recurses for each of its tokens.
@@ -70,7 +70,7 @@ pub(super) fn duration(duration: Duration) -> String {
 pub(super) fn reply(line: &ModelLine) -> String {
     let line = serde_json::to_value(line).unwrap_or_default();
     let words = |of: &Value| text(of.as_str().unwrap_or_default());
-    let part = |part: &Value| match part["arguments"].as_str().map(str::parse::<Value>) {
+    let part = |part: &Value| match part["arguments"].as_str().map(decode::<Value>) {
         Some(Ok(input)) => {
             let written = value(&input);
             let bare = written.strip_prefix("json!(").and_then(|rest| rest.strip_suffix(')'));

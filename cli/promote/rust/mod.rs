@@ -2,6 +2,7 @@
 
 mod body;
 mod literal;
+mod steady;
 
 use std::path::{Path, PathBuf};
 
@@ -51,7 +52,7 @@ pub(super) fn path_for(project: &Project, name: &Name) -> Result<PathBuf, Error>
 pub(super) fn test(draft: &mut Draft<'_>, path: &Path) -> Result<String, Error> {
     let (project, target) = (draft.project, target_of(draft.project)?);
     // What differs between two runs is not worth asserting.
-    let again = rehearse(&draft.launcher, &mut draft.reproduction)?;
+    let again = rehearse(&draft.launcher, &mut draft.reproduction, true)?;
     let folder = path.parent().and_then(|folder| folder.strip_prefix(&project.root).ok());
     let mut body = Body::new(folder.unwrap_or(path));
     for (step, again) in draft.steps.iter().zip(&again) {

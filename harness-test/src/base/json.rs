@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::parse::{Flaw, check, is_too_deep, on_one_line, shallow};
 pub use self::parse::{decode, parse_or_text};
-use super::text::{diff, has_byte, shorten};
+use super::text::{diff, has_byte, shorten, with_visible_ends};
 
 /// Our own types, which always serialize.
 pub(crate) fn to_value(value: &impl Serialize) -> Value {
@@ -119,7 +119,7 @@ pub(crate) fn side_by_side(expected: &Value, actual: &Value) -> String {
 }
 
 /// The JSON Pointer of `key` under `parent`.
-pub(crate) fn child_pointer(parent: &str, key: &str) -> String {
+pub fn child_pointer(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
@@ -166,7 +166,7 @@ impl fmt::Display for Change {
         if let (Some(from), Some(to)) = (from, to)
             && [from, to].iter().any(|text| text.trim_end().contains('\n'))
         {
-            let diff = diff::unified(from, to, 2);
+            let diff = diff::unified(&with_visible_ends(from), &with_visible_ends(to), 2);
             return write!(f, "{}:\n  {}", self.path, diff.trim_end().replace('\n', "\n  "));
         }
         let [from, to] =
@@ -224,6 +224,7 @@ mod tests {
     #[case(json!([1, 2, 3]), json!([1, 3]), &["/1: 2 -> (absent)"])]
     #[case(json!([{"n": 1}]), json!([{"n": 2}, 5]), &["/0/n: 1 -> 2", "/1: (absent) -> 5"])]
     #[case(json!({"f": "a\nb\n"}), json!({"f": "a\nc\n"}), &["/f:\n  @@ -1,2 +1,2 @@\n   a\n  -b\n  +c"])]
+    #[case(json!("a\nb\n"), json!("a\r\nb \n"), &[":\n  @@ -1,2 +1,2 @@\n  -a\n  -b\n  +a\\r\n  +b ¶"])]
     fn a_diff_names_each_change(
         #[case] before: Value,
         #[case] after: Value,

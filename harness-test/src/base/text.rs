@@ -42,6 +42,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// `text` with a `¶` after each line that ends in white space, which would not show otherwise.
+pub(crate) fn with_visible_ends(text: &str) -> String {
+    let mark = |line: &str| if line.ends_with(char::is_whitespace) { "¶" } else { "" };
+    let text = printable(text);
+    text.split('\n').map(|line| [line, mark(line)].concat()).collect::<Vec<_>>().join("\n")
+}
+
 /// `a`, `b`, `c`; or "none".
 pub(crate) fn list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let quoted: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();

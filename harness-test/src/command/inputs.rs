@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::grammar::{Acting, Command};
 use crate::agent::Attachment;
-use crate::base::error::Error;
+use crate::base::error::{Code, Error};
 use crate::base::json::{self, Flaw};
 use crate::base::text::{curly_quotes_in, read_text};
 
@@ -132,6 +132,18 @@ impl Command {
         }
         let stays_text = matches!(self, Self::Model(_));
         self.json_arguments().into_iter().try_for_each(|argument| load(argument, base, stays_text))
+    }
+
+    /// Spells its loaded JSON as the Rust API would, which takes values and not text.
+    pub fn respell_json(&mut self) -> Result<(), Error> {
+        self.json_arguments().into_iter().try_for_each(|argument| {
+            json::check(argument).map_err(|flaw| {
+                Error::new(Code::Unsupported, format!("a Rust test cannot give JSON that {flaw}"))
+                    .help("leave out `--rust` to get a scenario")
+            })?;
+            *argument = json::inline(&json::parse_or_text(argument));
+            Ok(())
+        })
     }
 
     /// The files that [`load`](Self::load) would read, as they were given.

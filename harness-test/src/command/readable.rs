@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::grammar::Command;
 use crate::base::json::{Change, elements, inline, inline_start, parse_or_text, sorted};
-use crate::base::text::printable;
+use crate::base::text::{printable, with_visible_ends};
 
 /// A value that is wider than this is spread over several lines.
 const WIDTH: usize = 100;
@@ -54,13 +54,15 @@ impl Page {
         self.depth -= 1;
     }
 
-    /// `label value` on one line if that fits, and otherwise as a block under the label.
+    /// `label value` on one line if that fits, and otherwise as a block under the label. A text's
+    /// block has a `+` for each line break at its end.
     fn value(&mut self, label: &str, value: &Value) {
         let one_line = |start| format!("{label} {}", inline_start(value, start));
         match value {
             Value::String(text) if text.trim_end().contains('\n') => {
-                self.line(format!("{label} |"));
-                self.indented(|page| page.line(text.trim_end()));
+                let lines = text.trim_end_matches('\n');
+                self.line(format!("{label} |{}", "+".repeat(text.len() - lines.len())));
+                self.indented(|page| page.line(with_visible_ends(lines)));
             }
             Value::Array(_) | Value::Object(_)
                 if self.depth * 2 + one_line(WIDTH).chars().count() > WIDTH =>
@@ -350,5 +352,22 @@ impl Page {
             self.line("none");
         }
         self.field("next cursor", result, "nextCursor");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest]
+    #[case("a\nb", "csv: |\n  a\n  b")]
+    #[case("a\nb\n\n", "csv: |++\n  a\n  b")]
+    #[case("a\r\nb\r\n", "csv: |+\n  a\\r\n  b\\r")]
+    #[case("a \n\nb\t", "csv: |\n  a ¶\n\n  b\t¶")]
+    fn texts_that_differ_in_white_space_look_different(#[case] text: &str, #[case] shown: &str) {
+        assert_eq!(readable(&Command::State, &json!({ "csv": text }), false), shown);
     }
 }

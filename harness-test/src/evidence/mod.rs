@@ -14,6 +14,7 @@ pub use journal::Journaled;
 pub use read::{Damage, Harm, StoredTrace};
 pub use recording::Recording;
 pub use replay::{Replay, Subject};
+pub use secrets::REDACTED;
 pub use store::Store;
 pub(crate) use write::Given;
 pub use write::TraceWriter;

@@ -68,6 +68,11 @@ impl Replay {
         self.0.turn(RunKey(run), true)
     }
 
+    /// Whether a run has ended or is blocked.
+    pub fn is_settled(&self, run: usize) -> bool {
+        self.0.is_settled(RunKey(run))
+    }
+
     /// A run's id, such as `r1`.
     pub fn run_id(&self, run: usize) -> &str {
         &self.0[RunKey(run)].id

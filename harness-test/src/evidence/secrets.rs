@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 /// What stands in a secret's place.
-const REDACTED: &str = "[redacted]";
+pub const REDACTED: &str = "[redacted]";
 
 /// A shorter value is a placeholder, such as `test`, and may well be a word of the conversation.
 const SHORTEST_SECRET: usize = 12;
@@ -52,9 +52,18 @@ pub(super) fn redact(text: &str) -> Cow<'_, str> {
     // The pattern is slow beside these, and next to no line needs it.
     let lower = text.to_ascii_lowercase();
     if ["authorization", "api-key", "api_key", "apikey"].iter().any(|name| lower.contains(name)) {
-        text = HEADER.replace_all(&text, format!("${{1}}{REDACTED}")).into_owned().into();
+        text = HEADER.replace_all(&text, without_value).into_owned().into();
     }
     text
+}
+
+/// What stays of a match of [`HEADER`]. "Prior authorization: pending-review" is no header.
+fn without_value(found: &Captures<'_>) -> String {
+    let (name, value) = found[0].split_at(found[1].len());
+    let is_prose = name.eq_ignore_ascii_case("authorization: ")
+        && value.contains('-')
+        && value.split('-').all(|word| word.trim_end_matches('.').chars().all(char::is_lowercase));
+    [name, if is_prose { value } else { REDACTED }].concat()
 }
 
 #[cfg(test)]
@@ -73,6 +82,7 @@ mod tests {
     #[case(r#"{"authorization":"AUTH-2026-000123"}"#, r#"{"authorization":"AUTH-2026-000123"}"#)]
     #[case("authorization: 0123456789abcdef", "authorization: [redacted]")]
     #[case(r#"{"apiKey":"0123456789abcdef"}"#, r#"{"apiKey":"[redacted]"}"#)]
+    #[case("Prior authorization: pending-review.", "Prior authorization: pending-review.")]
     fn a_header_loses_its_value(#[case] text: &str, #[case] expected: &str) {
         assert_eq!(super::redact(text), expected);
     }

@@ -250,6 +250,10 @@ impl Taken {
         self.is_refusal
     }
 
+    pub(crate) fn is_delayed(&self) -> bool {
+        self.delay.is_some()
+    }
+
     pub(crate) fn is_held(&self) -> bool {
         self.release.is_some()
     }

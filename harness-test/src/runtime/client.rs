@@ -71,7 +71,7 @@ impl Client {
     /// Has the model call exactly this tool, through the app's own gate. It uses no scripted reply.
     #[track_caller]
     pub fn call(&self, agent: &str, tool: &str, input: Value) -> Call {
-        Call::new(self.clone(), agent, tool, input.to_string())
+        Call::new(self.clone(), agent, tool, inline(&input))
     }
 
     pub(super) fn open(&self, agent: &str, origin: Origin<'_>) -> Result<Thread, Error> {

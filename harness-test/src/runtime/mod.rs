@@ -64,8 +64,8 @@ pub fn create_test_runtime<R: Produces<App, Shape>, Shape>(
 
 /// An app, running against a mock model.
 ///
-/// When it is dropped, it fails the test for a reply that was never used, and for any `script`,
-/// `request_rejected` or `panic` trouble that no assertion has named.
+/// When it is dropped, it fails the test for a reply that was never used, for a run that is still
+/// at work, and for any `script`, `request_rejected` or `panic` trouble that no assertion has named.
 pub struct TestRuntime {
     shared: Arc<Shared>,
     surroundings: Arc<Surroundings>,
@@ -111,7 +111,7 @@ impl Builder {
         let (caller, app) = (std::panic::Location::caller(), app_fn(app));
         async move {
             let runtime = self.start(app).await.map_err(|error| error.at(caller))?;
-            runtime.shared.lock().judged_at = Some(caller);
+            verdict::enlist(&runtime.shared, caller);
             Ok(runtime)
         }
     }
@@ -191,7 +191,14 @@ impl TestRuntime {
         clear_up();
         self.build_app(true).await?;
         self.shared.lock().start_queued_everywhere();
+        self.let_runs_finish().await;
         Ok(())
+    }
+
+    /// Waits, up to the deadline, for the runs that nobody is waiting for.
+    pub(crate) async fn let_runs_finish(&self) {
+        let is_quiet = self.shared.until(|state| state.unfinished_run().is_none().then_some(()));
+        self.shared.within(self.shared.timeout(), is_quiet).await;
     }
 
     async fn build_app(&self, is_restart: bool) -> Result<(), Error> {

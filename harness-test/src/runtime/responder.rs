@@ -103,6 +103,9 @@ impl Responder for Scripted {
             let request = {
                 let mut state = self.0.lock();
                 let request = state.record_request(request, run, side);
+                if let Some(run) = run {
+                    state.runs[run.0].is_slow = taken.is_delayed();
+                }
                 if taken.is_held() {
                     state.record(Event::ReplyHeld { request });
                 }

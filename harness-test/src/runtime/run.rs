@@ -22,10 +22,6 @@ pub struct Run {
     pub(super) key: RunKey,
 }
 
-fn is_settled(trace: &Trace, run: RunKey) -> bool {
-    !matches!(trace.outcome(run), Outcome::Running | Outcome::Queued)
-}
-
 impl Run {
     /// Such as `r1`.
     pub fn id(&self) -> String {
@@ -60,7 +56,7 @@ impl Run {
                             && trace[call].actions.is_empty()
                             && !trace[call].has_ended()
                     });
-                let is_decided = is_settled(trace, self.key) && (action.is_some() || !may_yet_ask);
+                let is_decided = trace.is_settled(self.key) && (action.is_some() || !may_yet_ask);
                 is_decided.then(|| action.map(|action| Pending::new(self.clone(), action, trace)))
             });
             match found.await? {
@@ -96,7 +92,7 @@ impl Run {
     #[track_caller]
     pub fn wait_until_started(&self) -> impl Future<Output = Result<(), Error>> {
         let started = |state: &Locked<'_>| {
-            !state.trace[self.key].requests.is_empty() || is_settled(&state.trace, self.key)
+            !state.trace[self.key].requests.is_empty() || state.trace.is_settled(self.key)
         };
         self.thread.client.shared.blamed(self.wait(move |state| started(state).then_some(())))
     }
@@ -180,14 +176,14 @@ impl Run {
             // a read would be a race, so its changes carry over to the next turn.
             let needs_read = |trace: &Trace| trace[run].working > 0 && !trace.has_call_going(run);
             let needs_read = self
-                .wait(|state| is_settled(&state.trace, run).then(|| needs_read(&state.trace)))
+                .wait(|state| state.trace.is_settled(run).then(|| needs_read(&state.trace)))
                 .await?;
             if needs_read {
                 shared.note_changes(Some(run)).await;
             }
             let (turn, next) = {
                 let mut state = shared.lock();
-                if !is_settled(&state.trace, run) {
+                if !state.trace.is_settled(run) {
                     continue;
                 }
                 if needs_read {
@@ -241,7 +237,9 @@ impl Run {
 
     fn timed_out(&self) -> Error {
         let (limit, testimony) = (self.thread.timeout(), self.thread.client.shared.testimony());
-        let trace = &self.thread.lock().trace;
+        let mut state = self.thread.lock();
+        state.runs[self.key.0].is_slow = true;
+        let trace = &state.trace;
         let (run, turn) = (&trace[self.key], trace.turn(self.key, false));
         let error =
             Error::new(Code::TurnTimeout, format!("{} is still going after {limit:?}", run.id))

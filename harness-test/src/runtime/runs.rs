@@ -159,6 +159,7 @@ impl Locked<'_> {
             is_unsupported: false,
             had_to_queue: false,
             was_polled: false,
+            is_slow: false,
         });
         RunKey(self.runs.len() - 1)
     }

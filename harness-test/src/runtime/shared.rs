@@ -59,6 +59,8 @@ pub(super) struct State {
     pub(super) has_unread_work: bool,
     /// Where a Rust test made the runtime. A worker's is judged by its scenario instead.
     pub(super) judged_at: Option<&'static Location<'static>>,
+    /// It is judged when its `#[harness_test::test]` ends, and not when it is dropped.
+    pub(super) is_enlisted: bool,
     pub(super) last_refusal: Weak<Refusal>,
 }
 
@@ -82,6 +84,8 @@ pub(super) struct LiveRun {
     pub(super) had_to_queue: bool,
     /// The app's code for it has run as far as its first await.
     pub(super) was_polled: bool,
+    /// Its last reply is delayed, or a wait for it has run out since.
+    pub(super) is_slow: bool,
 }
 
 pub(super) struct LiveAction {
@@ -233,6 +237,14 @@ impl Locked<'_> {
 
     pub(super) fn life(&self) -> Result<&Life, Error> {
         self.life.as_ref().ok_or_else(not_running)
+    }
+
+    /// A run that is at work and can be expected to settle, so that more may yet go wrong in it.
+    pub(super) fn unfinished_run(&self) -> Option<RunKey> {
+        self.trace.running.iter().copied().find(|&run| {
+            let is_stopped = self.trace[run].stop_reason.is_some();
+            !(self.trace.is_held(run) || is_stopped || self.runs[run.0].is_slow)
+        })
     }
 
     pub(super) fn record(&mut self, event: Event) {

@@ -1,9 +1,12 @@
 //! The checks at the end of a Rust test. They run on drop, so no test can forget them.
 
 use std::cell::{Cell, RefCell};
-use std::panic::Location;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
+
+use tokio::runtime::Handle;
 
 use super::isolation::project_root;
 use super::panics::message_of;
@@ -26,7 +29,7 @@ thread_local! {
 /// Runs a test. Knowing its result, the checks need not hide an error that it returns.
 pub(crate) fn judged<T>(test: impl FnOnce() -> T, failure: impl FnOnce(&T) -> Option<String>) -> T {
     DEFERRED.set(Some(Vec::new()));
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(test));
+    let result = catch_unwind(AssertUnwindSafe(test));
     let failure = result.as_ref().map_or_else(|panic| Some(message_of(&**panic).into()), failure);
     for shared in DEFERRED.take().unwrap_or_default() {
         judge(&shared, failure.clone());
@@ -34,13 +37,42 @@ pub(crate) fn judged<T>(test: impl FnOnce() -> T, failure: impl FnOnce(&T) -> Op
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-pub(super) fn conclude(shared: &Arc<Shared>) {
-    let is_deferred = DEFERRED.with_borrow_mut(|deferred| {
+/// Has a runtime judged at the end of its test, even if a task or a static then still holds it.
+pub(super) fn enlist(shared: &Arc<Shared>, made_at: &'static Location<'static>) {
+    let mut state = shared.lock();
+    state.judged_at = Some(made_at);
+    state.is_enlisted = DEFERRED.with_borrow_mut(|deferred| {
         deferred.as_mut().map(|all| all.push(shared.clone())).is_some()
     });
-    if !is_deferred {
-        judge(shared, std::thread::panicking().then(|| "the test panicked".to_owned()));
+}
+
+/// Judges a runtime that is being dropped, unless the end of its test will.
+pub(super) fn conclude(shared: &Arc<Shared>) {
+    if shared.lock().is_enlisted {
+        return;
     }
+    let judge = || judge(shared, std::thread::panicking().then(|| "the test panicked".to_owned()));
+    if !is_in_a_shutdown() {
+        return judge();
+    }
+    // The test has passed by now, and tokio would swallow a panic.
+    if let Err(failure) = catch_unwind(AssertUnwindSafe(judge)) {
+        let help = "a task held the runtime past the end of its test, so only an exit can report \
+                    this; use `#[harness_test::test]`";
+        writeln!(std::io::stderr(), "{}\n  = help: {help}", message_of(&*failure)).ok();
+        std::process::exit(101);
+    }
+}
+
+/// Whether tokio is dropping this task along with its runtime, which then cancels any new one.
+fn is_in_a_shutdown() -> bool {
+    let (Some(_), Ok(runtime)) = (tokio::task::try_id(), Handle::try_current()) else {
+        return false;
+    };
+    let probe = runtime.spawn(std::future::pending::<()>());
+    let is_cancelled = probe.is_finished();
+    probe.abort();
+    is_cancelled
 }
 
 /// `failed` is why the test has failed by itself, if it has.
@@ -64,13 +96,23 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     // A refusal that is still alive is on its way out of the test.
     let refusal = state.last_refusal.upgrade().map(|refusal| format!("{:#}", Error(refusal)));
     let unused = shared.model.unused();
-    let Some(failure) = alarm.or_else(|| {
-        let (_, first) = unused.first()?;
-        Some(
+    let unused = || {
+        let failure = |first: &Reply| {
             unused_replies(&unused, &state.trace)
-                .at(Place::of_caller(first.origin), "no request took this"),
-        )
-    }) else {
+                .at(Place::of_caller(first.origin), "no request took this")
+        };
+        unused.first().map(|(_, first)| failure(first))
+    };
+    let unfinished = || {
+        let turn = state.trace.turn(state.unfinished_run().filter(|_| refusal.is_none())?, true);
+        let failure = Diagnostic::new(format!("the test ended while {} was at work", turn.run_id))
+            .at(
+                Place::of_caller(made_at),
+                "what else goes wrong in this runtime would not be seen",
+            );
+        Some(failure.notes(turn.story()).help("end with `run.wait_until_idle()`, or stop the run"))
+    };
+    let Some(failure) = alarm.or_else(unused).or_else(unfinished) else {
         return refusal.into_iter().for_each(|refusal| eprintln!("{}", keep_trace(refusal)));
     };
     // The panic would hide it.

@@ -9,7 +9,7 @@ use serde_json::{Number, Value};
 use super::read::{Statement, parse_words};
 use crate::base::error::Error;
 use crate::base::json::{brief, child_pointer, inline, side_by_side, sorted};
-use crate::base::text::{count, has_word, list, nearest};
+use crate::base::text::{count, list, nearest};
 use crate::command::{Json, load_json};
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
@@ -64,10 +64,12 @@ impl Expect {
         self.json.iter_mut().try_for_each(|json| load_json(&mut json.0, base))
     }
 
-    /// Whether it asks for this refusal code or trouble kind.
+    /// Whether it asks for this refusal code or trouble kind, and not for some text that holds the word.
     pub(crate) fn names(&self, code: &str) -> bool {
-        self.json.iter().any(|json| json.0.contains(&format!("\"{code}\"")))
-            || self.contains.iter().any(|text| has_word(text, code))
+        let is_about_codes = matches!(&*self.at, "" | "/code") || self.at.contains("/troubles");
+        let is_the_code = |text: &String| text.split(['"', ':']).any(|part| part.trim() == code);
+        self.json.iter().any(|json| has_code(&self.at, &json.value(), code))
+            || (is_about_codes && self.contains.iter().any(is_the_code))
     }
 
     /// Checks `result`, with `dir` as the scratch folder.
@@ -181,6 +183,20 @@ impl Expect {
     }
 }
 
+/// Whether `expected`, which stands at `at` in a result, gives `code` to a refusal or a trouble.
+fn has_code(at: &str, expected: &Value, code: &str) -> bool {
+    match expected {
+        Value::Array(items) => items.iter().any(|item| has_code(&format!("{at}/0"), item, code)),
+        Value::Object(fields) => {
+            fields.iter().any(|(name, field)| has_code(&child_pointer(at, name), field, code))
+        }
+        _ => {
+            expected == code
+                && (at == "/code" || at.contains("/troubles/") && at.ends_with("/kind"))
+        }
+    }
+}
+
 /// The number, if it has no fraction.
 fn whole(number: &Number) -> Option<i128> {
     let float = number.as_f64().filter(|float| float.fract() == 0.0);
@@ -213,6 +229,28 @@ mod tests {
 
     use super::super::Statement;
     use super::super::read::parse_words;
+    use super::Expect;
+
+    fn expect(words: &[&str]) -> Expect {
+        match parse_words(["expect"].iter().chain(words).copied()) {
+            Ok(Statement::Expect(expect)) => expect,
+            _ => panic!("no expect"),
+        }
+    }
+
+    #[rstest]
+    #[case(&[r#"{"troubles": [{}, {"kind": "script"}]}"#], true)]
+    #[case(&["--at", "/items/0/troubles/1/kind", r#""script""#], true)]
+    #[case(&[r#"{"code": "script"}"#], true)]
+    #[case(&["--contains", "script"], true)]
+    #[case(&["--at", "/troubles", "--contains", r#""kind": "script""#], true)]
+    #[case(&["--contains", "the deploy script"], false)]
+    #[case(&["--at", "/answer", "--contains", "script"], false)]
+    #[case(&["--at", "/toolCalls/0/output", r#"{"kind": "script"}"#], false)]
+    #[case(&["--lacks", "script"], false)]
+    fn only_a_check_of_the_kind_names_a_trouble(#[case] words: &[&str], #[case] names_it: bool) {
+        assert_eq!(expect(words).names("script"), names_it);
+    }
 
     #[rstest]
     #[case(&[r#"{"a": {"n": 129.0}}"#], "")]
@@ -229,12 +267,11 @@ mod tests {
     #[case(&["--at", "/list", "--lacks", "hi"], "/list contains \"hi\"")]
     fn a_failed_check_names_the_difference(#[case] words: &[&str], #[case] expected: &str) {
         let result = json!({ "a": { "n": 129, "path": "/tmp/x" }, "big": 9_007_199_254_740_993_u64, "list": [{ "text": "say \"hi\"" }] });
-        let Ok(Statement::Expect(expect)) = parse_words(["expect"].iter().chain(words).copied())
-        else {
-            panic!("no expect")
-        };
-        let failure =
-            expect.check(&result, "/tmp").err().map(|error| error.diagnostic()).unwrap_or_default();
+        let failure = expect(words)
+            .check(&result, "/tmp")
+            .err()
+            .map(|error| error.diagnostic())
+            .unwrap_or_default();
         assert_eq!(if failure.label.is_empty() { failure.title } else { failure.label }, expected);
     }
 }

@@ -1,17 +1,37 @@
 //! Hides the values that change from one run to the next.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use clap::{ArgGroup, Args};
 use regex_lite::Regex;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::changing::{self, Kind};
 use super::expect::parse_pointer;
 use crate::base::json::{inline, visit_at};
 
 const MASKED: &str = "[masked]";
+
+/// The fields of a result that hold the app's JSON. The keys outside them are ours.
+const APPS_FIELDS: &[&str] = &[
+    "clientData",
+    "from",
+    "input",
+    "inputSchema",
+    "output",
+    "outputSchema",
+    "payload",
+    "result",
+    "resumeSchema",
+    "scope",
+    "to",
+    "unusedResumes",
+    "value",
+];
+
+/// Our fields that say what a part of a result is, and so how it is shown.
+const TAGS: &[&str] = &["kind", "role", "status", "type"];
 
 #[derive(Clone, Debug, Args)]
 #[command(group(ArgGroup::new("what").required(true)))]
@@ -29,15 +49,28 @@ fn may_change(text: &str) -> bool {
 }
 
 /// Whether `value` may hold a UUID, a timestamp or a port, which the next run would change.
-pub fn has_changing_text(value: &Value) -> bool {
+pub fn has_changing_part(value: &Value) -> bool {
     match value {
         Value::String(text) => may_change(text),
-        Value::Array(items) => items.iter().any(has_changing_text),
+        Value::Number(number) => {
+            is_time_since(number, || SystemTime::now() - Duration::from_hours(1))
+        }
+        Value::Array(items) => items.iter().any(has_changing_part),
         Value::Object(fields) => {
-            fields.iter().any(|(name, field)| may_change(name) || has_changing_text(field))
+            fields.iter().any(|(name, field)| may_change(name) || has_changing_part(field))
         }
         _ => false,
     }
+}
+
+/// Whether `number` is a time between `start` and now, in seconds or finer.
+fn is_time_since(number: &Number, start: impl Fn() -> SystemTime) -> bool {
+    let seconds =
+        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    number.as_f64().filter(|number| *number > 1e9).is_some_and(|number| {
+        let window = seconds(start()) - 1.0..=seconds(SystemTime::now());
+        [1.0, 1e3, 1e6, 1e9].iter().any(|per_second| window.contains(&(number / per_second)))
+    })
 }
 
 pub(super) struct Masker<'a> {
@@ -67,7 +100,8 @@ impl<'a> Masker<'a> {
         Self { masks, paths, shown_as, uuids: 0, started }
     }
 
-    pub(super) fn apply(&mut self, result: &mut Value) {
+    /// Masks a result. One that `is_the_apps` has none of our keys.
+    pub(super) fn apply(&mut self, result: &mut Value, is_the_apps: bool) {
         for pointer in self.masks.iter().filter_map(|mask| mask.pointer.as_deref()) {
             visit_at(result, pointer, &mut |value| *value = MASKED.into());
             for change in
@@ -82,15 +116,31 @@ impl<'a> Masker<'a> {
                 (blanked(change["path"].as_str().unwrap_or_default()), blanked(&inline(change)))
             });
         }
-        self.walk(result);
+        if is_the_apps { self.walk(result) } else { self.walk_ours(result) }
+    }
+
+    /// A pattern for ids may match our keys too, and all that is under those would vanish.
+    fn walk_ours(&mut self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk_ours(item)),
+            Value::Object(fields) => {
+                fields.sort_keys();
+                for (name, field) in fields {
+                    if APPS_FIELDS.contains(&&**name) {
+                        self.walk(field);
+                    } else if !TAGS.contains(&&**name) {
+                        self.walk_ours(field);
+                    }
+                }
+            }
+            _ => self.walk(value),
+        }
     }
 
     fn walk(&mut self, value: &mut Value) {
         match value {
             Value::String(text) if self.may_mask(text) => *text = self.text(std::mem::take(text)),
-            Value::Number(number)
-                if number.as_f64().is_some_and(|number| self.is_recent(number)) =>
-            {
+            Value::Number(number) if is_time_since(number, || self.started) => {
                 *value = "[time]".into()
             }
             Value::Number(number)
@@ -133,15 +183,6 @@ impl<'a> Masker<'a> {
 
     fn regexes(&self) -> impl Iterator<Item = &'a Regex> {
         self.masks.iter().filter_map(|mask| mask.regex.as_ref())
-    }
-
-    fn is_recent(&self, number: f64) -> bool {
-        let seconds =
-            |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        number > 1e9 && {
-            let window = seconds(self.started) - 1.0..=seconds(SystemTime::now());
-            [1.0, 1e3, 1e6, 1e9].iter().any(|per_second| window.contains(&(number / per_second)))
-        }
     }
 
     fn text(&mut self, mut text: String) -> String {
@@ -203,7 +244,7 @@ mod tests {
             &fixed,
             SystemTime::now(),
         )
-        .apply(&mut result);
+        .apply(&mut result, false);
         result
     }
 
@@ -240,7 +281,16 @@ mod tests {
     #[test]
     fn rows_under_random_ids_are_numbered_by_their_content() {
         let rows = |first: &str, second: &str| json!({ format!("{first}{}", &SEEDED[1..]): "x", format!("{second}{}", &SEEDED[1..]): "y" });
-        assert_eq!(masked(&[], rows("a", "b")), masked(&[], rows("b", "a")));
+        let [one, other] = [rows("a", "b"), rows("b", "a")].map(|rows| json!({ "output": rows }));
+        assert_eq!(masked(&[], one), masked(&[], other));
+    }
+
+    #[test]
+    fn a_pattern_masks_the_apps_keys_and_none_of_ours() {
+        let masks = [Mask { pointer: None, regex: Regex::new("[A-Za-z0-9]{9,}").ok() }];
+        let result =
+            |id: &str| json!({ "stateChanges": [{ "kind": "attachment", "to": { id: id } }] });
+        assert_eq!(masked(&masks, result("x7Kq2mP9zL4w")), result(MASKED));
     }
 
     #[test]

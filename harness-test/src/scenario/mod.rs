@@ -12,7 +12,7 @@ mod words;
 pub(crate) use expect::Expect;
 pub use expect::{parse_pointer, recheck};
 pub(crate) use find::{path_of, scenarios_at, test_name};
-pub use mask::has_changing_text;
+pub use mask::has_changing_part;
 pub(crate) use mask::steady;
 pub use read::{Scenario, Step, command_of, refusal_of, split};
 pub(crate) use read::{Statement, parse_words};

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use insta::_macro_support::{self as insta_support, Workspace};
 use serde_json::Value;
 
-use super::mask::{Masker, has_changing_text};
+use super::mask::{Masker, has_changing_part};
 use super::read::{Scenario, Statement, Step};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
@@ -59,7 +59,7 @@ impl<'a> Snapshot<'a> {
 
     /// Whether [`render`](Self::render) has a use for the starting state.
     pub(crate) fn needs_starting_state(&self) -> bool {
-        self.results.iter().any(|shown| has_changing_text(&shown.result))
+        self.results.iter().any(|shown| has_changing_part(&shown.result))
     }
 
     pub(crate) fn render(self, starting_state: &Value) -> Rendered<'a> {
@@ -81,7 +81,7 @@ impl<'a> Snapshot<'a> {
             if matches!(command, Command::Logs(_)) && !is_refusal {
                 steady_logs(&mut result);
             }
-            masker.apply(&mut result);
+            masker.apply(&mut result, matches!(command, Command::State) && !is_refusal);
             Some((
                 step,
                 format!(

@@ -221,7 +221,10 @@ impl Trace {
             }
             Event::Crashed => {
                 self.runs.iter_mut().for_each(|run| run.working = 0);
-                self.actions.iter_mut().for_each(|action| action.inline = false);
+                for action in &mut self.actions {
+                    let thread = self.runs[action.posed.run.0].thread;
+                    action.inline &= !self.threads[thread.0].profile.keeps_ask(true);
+                }
                 self.running = (self.running.iter().copied())
                     .filter(|&run| self.outcome(run) == Outcome::Running)
                     .collect();

@@ -164,6 +164,11 @@ impl Trace {
         }
     }
 
+    /// Whether the run has ended or is blocked.
+    pub(crate) fn is_settled(&self, run: RunKey) -> bool {
+        !matches!(self.outcome(run), Outcome::Running | Outcome::Queued)
+    }
+
     /// Whether only a person can move the run on. This never rests on time having passed.
     fn is_blocked(&self, run: RunKey) -> bool {
         let record = &self[run];

@@ -195,7 +195,7 @@ impl Worker {
         let result = match job {
             Job::Ready | Job::Fetched(_) => Ok(Value::Null),
             Job::StartingState => Ok(starting_state.clone()),
-            Job::CheckScript => check_script(runtime),
+            Job::CheckScript => check_script(runtime).await,
             Job::Command(command) => match *command {
                 Command::Restart { .. } => {
                     runtime.restart_after(os::end_descendants).await.map(|()| json!({}))
@@ -209,7 +209,8 @@ impl Worker {
     }
 }
 
-fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
+async fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
+    runtime.let_runs_finish().await;
     let unused = runtime.model().unused();
     let Some((position, _)) = unused.first() else { return Ok(Value::Null) };
     let failure = runtime.read(|trace| verdict::unused_replies(&unused, trace));

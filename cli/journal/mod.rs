@@ -1,5 +1,7 @@
 //! A generation's journal, cut down to the commands that reproduce what happened.
 
+mod series;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
@@ -7,6 +9,7 @@ use harness_test::__cli::{Command, Issued, Record, Store, StoredTrace, command_o
 use harness_test::Error;
 use serde_json::Value;
 
+use self::series::{Kept, in_series};
 use crate::files::replace;
 
 /// The refusals that come of a slip of the hand, and say nothing of the app.
@@ -82,7 +85,7 @@ impl Reproduction {
             let reason = match code {
                 _ if is_probe || entry.is_recorded => None,
                 Some(code) if TYPOS.contains(&code) => Some("it was a typo"),
-                _ if is_a_look(&command) => Some("it only looks"),
+                _ if command.is_read_only() => Some("it only looks"),
                 Some(code) if code.ends_with("_outcome_unknown") => Some("it never ended"),
                 _ if result.is_none() => Some("it never ended"),
                 _ => None,
@@ -96,9 +99,9 @@ impl Reproduction {
                 result: result.map(|it| it.value.clone()),
                 was_refused: code.is_some(),
             };
-            kept.push((step, command, result.map(|it| it.of..ended_at[&it.of])));
+            kept.push(Kept { step, command, span: result.map(|it| it.of..ended_at[&it.of]) });
         }
-        this.steps = in_series(kept);
+        this.steps = in_series(kept, &journal);
         Ok(this)
     }
 
@@ -146,14 +149,6 @@ fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), 
     }
 }
 
-fn is_a_look(command: &Command) -> bool {
-    match command {
-        Command::Run(run) => !run.wait && !run.stop,
-        Command::Model(_) | Command::Invoke(_) | Command::Restart { .. } => false,
-        _ => !command.is_turn(),
-    }
-}
-
 /// The agent and the thread that a command names.
 pub(crate) fn thread_of(command: &Command) -> Option<(String, String)> {
     let on = match command {
@@ -185,49 +180,4 @@ fn renamed(words: Vec<String>, old: &str, new: &str) -> Vec<String> {
     });
     let before = uses(&words, new);
     attempts.find(|attempt| uses(attempt, new) > before).unwrap_or_else(|| words.clone())
-}
-
-/// Orders commands that overlapped, given the part of the journal that each spans. One that was
-/// still waiting when the next began now returns at once, and is waited for where it ended.
-fn in_series(kept: Vec<(Step, Command, Option<std::ops::Range<u64>>)>) -> Vec<Step> {
-    let starts: Vec<_> = kept.iter().filter_map(|(.., span)| Some(span.as_ref()?.start)).collect();
-    let (mut steps, mut waits) = (Vec::new(), BTreeMap::new());
-    for (mut step, command, span) in kept {
-        if let Some(span) = span {
-            let later = waits.split_off(&span.start);
-            steps.extend(std::mem::replace(&mut waits, later).into_values());
-            let next = starts.get(starts.partition_point(|&start| start <= span.start));
-            let is_overlapped = !step.was_refused && next.is_some_and(|next| span.contains(next));
-            let is_waiting = match &command {
-                Command::Send(send) => !send.no_wait && !send.queue && !send.steer,
-                Command::Respond(respond) => !respond.no_wait,
-                Command::Run(run) if is_overlapped && !run.stop => {
-                    waits.insert(span.end, step);
-                    continue;
-                }
-                _ => false,
-            };
-            if let Some(turn) = step.result.take_if(|_| is_overlapped && is_waiting) {
-                step.words.insert(1, "--no-wait".into());
-                waits.insert(span.end, wait_for(&turn));
-            }
-        }
-        steps.push(step);
-    }
-    steps.into_iter().chain(waits.into_values()).collect()
-}
-
-fn wait_for(turn: &Value) -> Step {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let mut words = vec!["run".to_owned()];
-    words.extend(["agent", "threadId", "runId"].map(|field| text(&turn[field])));
-    words.push("--wait".into());
-    let identity = &turn["identity"];
-    words.extend(match &identity["persona"] {
-        Value::Null => {
-            ["user", "scope"].map(|key| format!("--{key}={}", text(&identity[key]))).into()
-        }
-        persona => vec!["--as".into(), text(persona)],
-    });
-    Step::new(words)
 }

@@ -1,0 +1,90 @@
+//! Turns what overlapped in a journal, or went on between its commands, into waits.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use harness_test::__cli::{Command, Record, Replay, StoredTrace};
+use serde_json::Value;
+
+use super::Step;
+use crate::evidence::word;
+
+/// A command that the reproduction has.
+pub(super) struct Kept {
+    pub(super) step: Step,
+    pub(super) command: Command,
+    /// The part of the journal from its start to its result.
+    pub(super) span: Option<Range<u64>>,
+}
+
+/// Orders the commands. One that was still waiting when the next began now returns at once, and is
+/// waited for where it ended.
+pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
+    let starts: Vec<_> = kept.iter().filter_map(|it| Some(it.span.as_ref()?.start)).collect();
+    let (mut steps, mut waits) = (Vec::new(), unspoken_waits(&kept, journal));
+    for Kept { mut step, command, span } in kept {
+        if let Some(span) = span {
+            let later = waits.split_off(&span.start);
+            steps.extend(std::mem::replace(&mut waits, later).into_values());
+            let next = starts.get(starts.partition_point(|&start| start <= span.start));
+            let is_overlapped = !step.was_refused && next.is_some_and(|next| span.contains(next));
+            let is_waiting = match &command {
+                Command::Send(send) => !send.no_wait && !send.queue && !send.steer,
+                Command::Respond(respond) => !respond.no_wait,
+                Command::Run(run) if is_overlapped && !run.stop => {
+                    waits.insert(span.end, step);
+                    continue;
+                }
+                _ => false,
+            };
+            if let Some(turn) = step.result.take_if(|_| is_overlapped && is_waiting) {
+                step.words.insert(1, "--no-wait".into());
+                waits.insert(span.end, wait_for(&turn));
+            }
+        }
+        steps.push(step);
+    }
+    steps.into_iter().chain(waits.into_values()).collect()
+}
+
+/// A wait for each run that was left going, where it ended or blocked. A person types slowly enough
+/// to need none.
+fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, Step> {
+    let mut left_going = HashMap::<_, Vec<_>>::new();
+    for Kept { step, command, span } in kept {
+        let (Some(turn), Some(span)) = (&step.result, span) else { continue };
+        let of_run = left_going.entry(word(&turn["runId"])).or_default();
+        if matches!(word(&turn["outcome"]), "running" | "queued") {
+            of_run.push((span.start, turn));
+        } else if matches!(command, Command::Run(_)) {
+            of_run.pop();
+        }
+    }
+    let (mut replay, mut waits) = (Replay::default(), BTreeMap::new());
+    for line in &journal.lines {
+        let Record::Event(event) = &line.record else { continue };
+        let Some(run) = replay.record(event).ok().and_then(|about| about.run) else { continue };
+        if let Some(left) = left_going.get_mut(replay.run_id(run))
+            && replay.is_settled(run)
+            && let Some((_, turn)) = left.extract_if(.., |(since, _)| *since < line.seq).last()
+        {
+            waits.insert(line.seq, wait_for(turn));
+        }
+    }
+    waits
+}
+
+fn wait_for(turn: &Value) -> Step {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut words = vec!["run".to_owned()];
+    words.extend(["agent", "threadId", "runId"].map(|field| text(&turn[field])));
+    words.push("--wait".into());
+    let identity = &turn["identity"];
+    words.extend(match &identity["persona"] {
+        Value::Null => {
+            ["user", "scope"].map(|key| format!("--{key}={}", text(&identity[key]))).into()
+        }
+        persona => vec!["--as".into(), text(persona)],
+    });
+    Step::new(words)
+}
