@@ -5,8 +5,8 @@ use std::fmt::Display;
 use super::failure::Failure;
 use super::incoming::{Incoming, Objection};
 use super::json::Json;
-use super::responses::store::{Link, Store};
 use super::route::InPath;
+use super::store::{Link, Store};
 use super::{BODY_LIMIT, anthropic, chat, gemini, responses, tools};
 use crate::model::Api;
 use crate::model::rules::Rule;
@@ -14,7 +14,7 @@ use crate::model::rules::Rule;
 /// A request, and what it says about the form of its reply.
 pub(super) struct Decoded<'a> {
     pub(super) incoming: Incoming,
-    /// The body of a Responses request, unless it asks not to be stored.
+    /// The body of a request that a later one may continue.
     pub(super) to_store: Option<(&'a str, Link)>,
     pub(super) include_usage: bool,
 }
@@ -38,16 +38,17 @@ pub(super) fn decode<'a>(
         _ => Incoming::new(api, body["model"].text(), body["stream"].is_true()),
     };
     tools::read(&mut incoming, &body["tools"]).map_err(invalid_json)?;
-    let mut to_store = None;
+    let mut link = None;
     match api {
         Api::Responses => {
-            let link = responses::request::read(&mut incoming, &body, store);
-            to_store = (!matches!(body["store"], Json::Bool(false))).then_some((text, link));
+            link = Some(responses::request::read(&mut incoming, &body, store));
+            link.take_if(|_| matches!(body["store"], Json::Bool(false)));
         }
         Api::Chat => chat::request::read(&mut incoming, &body),
-        Api::Anthropic => anthropic::request::read(&mut incoming, &body),
+        Api::Anthropic => link = anthropic::request::read(&mut incoming, &body, store),
         Api::Gemini => gemini::request::read(&mut incoming, &body),
     }
+    let to_store = link.map(|link| (text, link));
     let include_usage = body["stream_options"]["include_usage"].is_true();
     Ok(Decoded { incoming, to_store, include_usage })
 }

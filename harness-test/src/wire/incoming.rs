@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::failure::Failure;
 use super::json::Json;
+use super::outgoing::Echo;
 use crate::model::rules::{self, Breach, Rule};
 use crate::model::{Api, Message, Part, Request, Role};
 
@@ -26,6 +27,7 @@ pub(super) struct Incoming {
     pub(super) request: Request,
     /// The first breach of each rule.
     pub(super) objections: Vec<Objection>,
+    pub(super) echo: Echo,
     /// Whether the provider would hold a part of the history that we never saw.
     pub(super) began_elsewhere: bool,
     /// The index, in the wire's own list, of the message being read.
@@ -41,6 +43,7 @@ impl Incoming {
         Self {
             request: Request { api, model: model.to_owned(), stream, ..Request::default() },
             objections: Vec::new(),
+            echo: Echo::default(),
             began_elsewhere: false,
             at: 0,
             places: Vec::new(),

@@ -26,7 +26,7 @@ pub(super) enum Json<'a> {
 /// Whether a field holds the user's own JSON, which passes through unread.
 fn is_raw(key: &str, at_root: bool) -> bool {
     match key {
-        "tools" => at_root,
+        "tools" | "text" => at_root,
         "input" | "args" | "response" | "schema" => !at_root,
         "responseSchema" | "responseJsonSchema" | "response_schema" | "response_json_schema" => {
             true
@@ -37,9 +37,12 @@ fn is_raw(key: &str, at_root: bool) -> bool {
 
 impl<'a> Json<'a> {
     pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let mut input = serde_json::Deserializer::from_str(text);
-        let json = Reader { at_root: true }.deserialize(&mut input)?;
-        input.end().map(|()| json)
+        Reader { at_root: true }.read(text)
+    }
+
+    /// A field that was kept [raw](Self::raw).
+    pub(super) fn parse_part(text: &'a str) -> Self {
+        INNER.read(text).unwrap_or(Self::Null)
     }
 
     /// An object's fields, as they were written.
@@ -118,6 +121,14 @@ struct Reader {
 }
 
 const INNER: Reader = Reader { at_root: false };
+
+impl Reader {
+    fn read(self, text: &str) -> serde_json::Result<Json<'_>> {
+        let mut input = serde_json::Deserializer::from_str(text);
+        let json = self.deserialize(&mut input)?;
+        input.end().map(|()| json)
+    }
+}
 
 impl<'de> DeserializeSeed<'de> for Reader {
     type Value = Json<'de>;

@@ -19,6 +19,7 @@ mod route;
 mod schema;
 mod server;
 mod signature;
+mod store;
 mod tools;
 pub(crate) mod upstream;
 
@@ -36,8 +37,8 @@ use self::failure::Failure;
 use self::incoming::{Incoming, Objection};
 use self::out::Raw;
 use self::outgoing::Outgoing;
-use self::responses::store::{Exchange, Store};
 use self::route::{InPath, Operation};
+use self::store::{Exchange, Store};
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Error};
 use crate::model::rules::Rule;
@@ -156,7 +157,7 @@ impl Provider {
 
     async fn generate(&self, decoded: Decoded<'_>, raw: &http::Request<Bytes>) -> Response<Body> {
         let Decoded { incoming, to_store, include_usage } = decoded;
-        let Incoming { request, objections, .. } = incoming;
+        let Incoming { request, objections, echo, .. } = incoming;
         let relaxed = self.0.relaxed.load(Relaxed);
         let enforced = |objection: &Objection| relaxed & (1 << objection.rule as u8) == 0;
         if let Some(objection) = objections.into_iter().find(enforced) {
@@ -177,10 +178,10 @@ impl Provider {
         }
         let awkward = self.0.awkward.load(Relaxed);
         let chunking = if awkward { Chunking::Awkward } else { Chunking::Natural };
-        let reply = Outgoing::new(completion, serial, model, input_tokens, chunking);
+        let reply = Outgoing::new(completion, serial, model, input_tokens, chunking, echo);
         let response = encode::reply(form, &reply);
         if let Some((body, link)) = to_store.filter(|_| !reply.breaks_off()) {
-            let id = reply.id("resp_");
+            let id = reply.id(if api == Api::Anthropic { "msg_" } else { "resp_" });
             self.0.store.keep(Exchange { id, link, request: body.into(), reply: reply.parts });
         }
         response

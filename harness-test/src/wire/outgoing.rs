@@ -1,6 +1,8 @@
 //! What the four reply writers share: the reply as far as it gets, and its division into deltas.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::signature;
 use crate::model::{Chunking, Completion, Fault, Origin, Part, Request, Seal, Usage};
@@ -28,6 +30,16 @@ pub(super) struct Outgoing {
     pub(super) end: End,
     pub(super) chunking: Chunking,
     pub(super) origin: Option<Box<Origin>>,
+    pub(super) echo: Echo,
+}
+
+/// What a Responses reply repeats of its request.
+#[derive(Default)]
+pub(super) struct Echo {
+    /// The `text` options, as JSON. A client looks there to know that it should parse the answer.
+    pub(super) text: Option<String>,
+    /// The namespace of each tool that is in one.
+    pub(super) namespaces: Option<Arc<HashMap<String, String>>>,
 }
 
 impl Outgoing {
@@ -37,6 +49,7 @@ impl Outgoing {
         model: String,
         input_tokens: u64,
         chunking: Chunking,
+        echo: Echo,
     ) -> Self {
         let Completion { mut parts, usage, fault, origin, .. } = completion;
         let end = match fault {
@@ -58,7 +71,7 @@ impl Outgoing {
         let usage =
             usage.unwrap_or_else(|| Usage { input: input_tokens, output: tokens(&parts, 0) });
         let chunking = completion.chunking.unwrap_or(chunking);
-        Self { serial, model, parts, usage, end, chunking, origin }
+        Self { serial, model, parts, usage, end, chunking, origin, echo }
     }
 
     /// The reply's own id: the real provider's, or else `prefix` and the serial.

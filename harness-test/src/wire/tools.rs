@@ -1,7 +1,7 @@
 //! A request's tool list: decoded, checked and remembered, since an agent sends the same one
 //! with every request.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -10,7 +10,8 @@ use super::failure::Failure;
 use super::incoming::{Incoming, Objection, is_plain_name};
 use super::json::Json;
 use super::schema;
-use crate::base::{json::brief, lock};
+use crate::base::json::{brief, elements};
+use crate::base::lock;
 use crate::model::rules::Rule;
 use crate::model::{Api, ToolSpec};
 
@@ -18,6 +19,7 @@ struct ToolList {
     api: Api,
     text: Box<str>,
     specs: Arc<[ToolSpec]>,
+    namespaces: Arc<HashMap<String, String>>,
     objections: Vec<Objection>,
 }
 
@@ -42,6 +44,7 @@ pub(super) fn read(incoming: &mut Incoming, tools: &Json<'_>) -> serde_json::Res
         }
     };
     incoming.request.tools = list.specs.clone();
+    incoming.echo.namespaces = Some(list.namespaces.clone());
     incoming.objections.extend(list.objections.iter().cloned());
     Ok(())
 }
@@ -77,7 +80,18 @@ fn decode(api: Api, text: &str) -> serde_json::Result<ToolList> {
             }
         }
     }
-    Ok(ToolList { api, text: text.into(), specs: declared.iter().map(spec).collect(), objections })
+    let (specs, namespaces) = (declared.iter().map(spec).collect(), namespaces(&tools).into());
+    Ok(ToolList { api, text: text.into(), specs, namespaces, objections })
+}
+
+fn namespaces(tools: &Value) -> HashMap<String, String> {
+    let name = |named: &Value| named["name"].as_str().unwrap_or_default().to_owned();
+    let groups = elements(tools).iter().filter(|tool| tool["type"] == "namespace");
+    groups
+        .flat_map(|group| {
+            elements(&group["tools"]).iter().map(move |tool| (name(tool), name(group)))
+        })
+        .collect()
 }
 
 /// The tools that the client runs. Those that the provider hosts are passed over.
@@ -89,6 +103,11 @@ fn declarations(api: Api, tools: &Value) -> Vec<Declared<'_>> {
     for (i, tool) in items(tools) {
         match (api, tool["type"].as_str()) {
             (Api::Responses, Some("function")) => found.push((format!("tools[{i}]"), tool)),
+            (Api::Responses, Some("namespace")) => {
+                let functions =
+                    items(&tool["tools"]).filter(|(_, tool)| tool["type"] == "function");
+                found.extend(functions.map(|(j, tool)| (format!("tools[{i}].tools[{j}]"), tool)));
+            }
             (Api::Chat, _) => found.push((format!("tools[{i}].function"), &tool["function"])),
             (Api::Anthropic, kind) if kind.is_none_or(runs_on_client) => {
                 found.push((format!("tools.{i}.custom"), tool));

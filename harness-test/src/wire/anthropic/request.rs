@@ -5,18 +5,43 @@ use crate::model::rules::{Breach, Rule};
 use crate::wire::failure::Failure;
 use crate::wire::incoming::{self, Incoming, inline_file, is_plain_name, linked_file};
 use crate::wire::json::Json;
-use crate::wire::signature;
+use crate::wire::store::{Link, Store};
+use crate::wire::{signature, tools};
 
-pub(in crate::wire) fn read(incoming: &mut Incoming, body: &Json<'_>) {
-    incoming.system(&body["system"]);
-    let format = body["output_config"]["format"].or(&body["output_format"]);
-    incoming.output_schema(&format["schema"]);
-    let messages = body["messages"].items();
-    if messages.is_empty() {
+/// Returns where it joins its thread, if it is on one.
+pub(in crate::wire) fn read(
+    incoming: &mut Incoming,
+    body: &Json<'_>,
+    store: &Store,
+) -> Option<Link> {
+    let previous = body["thread"]["previous_message_id"].as_text();
+    if let Some(id) = previous {
+        // A thread keeps its tools and its system prompt.
+        store.recall(id, incoming, |incoming, earlier| {
+            if body["tools"].is_null() {
+                tools::read(incoming, &earlier["tools"]).ok();
+            }
+            read_turn(incoming, earlier);
+        });
+    } else if body["messages"].items().is_empty() {
         incoming.object(Rule::NoMessages, || {
             Failure::new("messages: at least one message is required")
         });
     }
+    let format = body["output_config"]["format"].or(&body["output_format"]);
+    incoming.output_schema(&format["schema"]);
+    read_turn(incoming, body);
+    incoming.check_history(word);
+    let link = Link { previous: previous.map(str::to_owned), conversation: None };
+    (!body["thread"].is_null()).then_some(link)
+}
+
+fn read_turn(incoming: &mut Incoming, body: &Json<'_>) {
+    if !body["system"].is_null() {
+        incoming.request.system.clear();
+        incoming.system(&body["system"]);
+    }
+    let messages = body["messages"].items();
     incoming.each(&body["messages"], |incoming, message| {
         let role = match message["role"].text() {
             "system" => return incoming.system(&message["content"]),
@@ -46,7 +71,6 @@ pub(in crate::wire) fn read(incoming: &mut Incoming, body: &Json<'_>) {
             read_block(incoming, role, block);
         }
     });
-    incoming.check_history(word);
 }
 
 fn kind<'a>(block: &'a Json<'_>) -> &'a str {

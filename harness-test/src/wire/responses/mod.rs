@@ -3,4 +3,3 @@
 mod ids;
 pub(super) mod reply;
 pub(super) mod request;
-pub(super) mod store;

@@ -3,7 +3,7 @@
 use super::ids;
 use crate::model::{Api, Part};
 use crate::wire::failure::Failure;
-use crate::wire::out::{Nested, Out, Put};
+use crate::wire::out::{Nested, Out, Put, Raw};
 use crate::wire::outgoing::{End, Outgoing};
 
 const TEXT: &str = r#"{"type":"output_text","text":$,"annotations":[],"logprobs":[]}"#;
@@ -140,10 +140,16 @@ fn item(reply: &Outgoing, index: usize, id: &str, done: bool) -> impl Put {
             }
         };
         match part {
-            Part::Call { id: call, tool, .. } => out.fill(
-                r#"{"id":$,"type":"function_call","status":$,"call_id":$,"name":$,"arguments":$}"#,
-                &[&id, &status, call, tool, &text],
-            ),
+            Part::Call { id: call, tool, .. } => {
+                out.fill(
+                    r#"{"id":$,"type":"function_call","status":$,"call_id":$,"name":$,"arguments":$"#,
+                    &[&id, &status, call, tool, &text],
+                );
+                match reply.echo.namespaces.as_ref().and_then(|of| of.get(tool)) {
+                    Some(namespace) => out.fill(r#","namespace":$}"#, &[namespace]),
+                    None => out.raw("}"),
+                }
+            }
             Part::Reasoning { .. } => {
                 let signature = reply.signature(index, id);
                 let encrypted = Some(&*signature).filter(|signature| !signature.is_empty());
@@ -184,6 +190,9 @@ fn response(reply: &Outgoing, status: &'static str) -> impl Put {
             ),
             "incomplete" => out.raw(r#"null,"incomplete_details":{"reason":"max_output_tokens"}"#),
             _ => out.raw(r#"null,"incomplete_details":null"#),
+        }
+        if let Some(options) = &reply.echo.text {
+            out.fill(r#","text":$"#, &[&Raw(options)]);
         }
         if let "in_progress" | "failed" = status {
             return out.raw(r#","output":[],"usage":null}"#);

@@ -3,19 +3,23 @@
 use std::collections::HashSet;
 
 use super::ids::{self, ItemId};
-use super::store::{Link, Store};
+use crate::base::json::on_one_line;
 use crate::model::Role;
 use crate::model::rules::{Breach, Rule};
 use crate::wire::failure::Failure;
 use crate::wire::incoming::{self, Incoming, joined, linked_file};
 use crate::wire::json::Json;
 use crate::wire::signature;
+use crate::wire::store::{Link, Store};
 
 const LONGEST_CALL_ID: usize = 64;
 
 pub(in crate::wire) fn read(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link {
     incoming.system(&body["instructions"]);
-    incoming.output_schema(&body["text"]["format"]["schema"]);
+    if let Some(options) = body["text"].raw() {
+        incoming.output_schema(&Json::parse_part(options)["format"]["schema"]);
+        incoming.echo.text = Some(on_one_line(options));
+    }
     let link = read_earlier(incoming, body, store);
     let others = ["previous_response_id", "conversation", "prompt"];
     if body["input"].items().is_empty() && others.iter().all(|other| body[other].is_null()) {
@@ -54,16 +58,10 @@ fn read_earlier(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link
                 .code("previous_response_not_found")
         });
     }
-    let chain = store.chain(id);
-    incoming.began_elsewhere = chain
-        .first()
-        .is_none_or(|first| first.link.previous.is_some() || first.link.conversation.is_some());
-    for exchange in &chain {
-        let earlier = Json::parse(&exchange.request).unwrap_or(Json::Null);
+    let last = store.recall(id, incoming, |incoming, earlier| {
         earlier["input"].items().iter().for_each(|item| read_item(incoming, item, store));
-        exchange.reply.iter().for_each(|part| incoming.push(Role::Assistant, part.clone()));
-    }
-    let previous = chain.last().map(|last| &*last.id).or(previous);
+    });
+    let previous = last.as_deref().or(previous);
     Link { previous: previous.map(str::to_owned), conversation: conversation.map(str::to_owned) }
 }
 

@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use super::*;
 use crate::model::Message;
-use crate::wire::responses::store::Link;
+use crate::wire::store::Link;
 
 fn lines(request: &Request) -> Vec<String> {
     request.messages.iter().map(Message::to_string).collect()
@@ -94,6 +94,36 @@ async fn stored_history_is_expanded_however_it_is_named() {
 
     bench.post(API, &json!({"input": "Never mind", "previous_response_id": first["id"]})).await;
     assert_eq!(bench.broken_rules(), ["unanswered-call"]);
+}
+
+#[tokio::test]
+async fn a_thread_keeps_its_history_its_tools_and_its_prompt() {
+    const API: Api = Api::Anthropic;
+    let bench = Bench::saying(two_calls());
+    let start =
+        json!({"thread": {"type": "create"}, "system": "Be brief.", "tools": [{"name": "pay"}]});
+    let first = bench.post(API, &with(greeting(API, false), start)).await.json();
+    let thread = json!({"thread": {"type": "continue", "previous_message_id": first["id"]}});
+    bench.post(API, &with(conversation(API, results(API)), thread.clone())).await;
+    let request = bench.last_request();
+    assert_eq!(lines(&request), ROUND_TRIP);
+    assert!(request.offers("pay") && request.system == "Be brief.");
+
+    bench.post(API, &with(greeting(API, false), thread)).await;
+    assert_eq!(bench.broken_rules(), ["unanswered-call"]);
+}
+
+#[tokio::test]
+async fn a_response_repeats_the_format_and_the_namespace_of_its_request() {
+    let bench = Bench::saying(Reply::new().call("pay", json!({})));
+    let tools = json!([{"type": "namespace", "name": "billing", "tools": [{"type": "function", "name": "pay"}]}]);
+    let body = json!({"input": "Hi", "tools": tools, "text": {"format": {"type": "json_object"}}});
+    let response = bench.post(Api::Responses, &body).await.json();
+    assert!(bench.last_request().offers("pay"));
+    assert_eq!(
+        (&response["text"], &response["output"][0]["namespace"]),
+        (&body["text"], &json!("billing"))
+    );
 }
 
 #[tokio::test]

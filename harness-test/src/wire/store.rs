@@ -1,30 +1,32 @@
-//! Earlier exchanges, for `previous_response_id`, `conversation` and `item_reference`.
+//! Earlier exchanges, for `previous_response_id`, `conversation`, `item_reference` and `thread`.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
+use super::incoming::Incoming;
+use super::json::Json;
 use crate::base::lock;
-use crate::model::Part;
+use crate::model::{Part, Role};
 
 /// Past this many bytes the oldest exchanges are forgotten, and count as history that began
 /// elsewhere.
 const BUDGET: usize = 64 << 20;
 
 /// One request and its reply. It holds only what that request added, so a chain is linear in size.
-pub(in crate::wire) struct Exchange {
-    pub(in crate::wire) id: String,
-    pub(in crate::wire) link: Link,
+pub(super) struct Exchange {
+    pub(super) id: String,
+    pub(super) link: Link,
     /// The body as it came. Few are ever continued, so it is decoded only then.
-    pub(in crate::wire) request: Box<str>,
-    pub(in crate::wire) reply: Vec<Part>,
+    pub(super) request: Box<str>,
+    pub(super) reply: Vec<Part>,
 }
 
 /// Where a request joins the stored history.
 #[derive(Default)]
-pub(in crate::wire) struct Link {
+pub(super) struct Link {
     /// The id of the exchange that it continues.
-    pub(in crate::wire) previous: Option<String>,
-    pub(in crate::wire) conversation: Option<String>,
+    pub(super) previous: Option<String>,
+    pub(super) conversation: Option<String>,
 }
 
 impl Exchange {
@@ -40,7 +42,7 @@ impl Exchange {
 }
 
 #[derive(Default)]
-pub(in crate::wire) struct Store(Mutex<Kept>);
+pub(super) struct Store(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -53,7 +55,7 @@ struct Kept {
 }
 
 impl Store {
-    pub(in crate::wire) fn keep(&self, exchange: Exchange) {
+    pub(super) fn keep(&self, exchange: Exchange) {
         let kept = &mut *lock(&self.0);
         kept.size += exchange.size();
         kept.oldest_first.push_back(Arc::new(exchange));
@@ -70,7 +72,7 @@ impl Store {
         }
     }
 
-    pub(in crate::wire) fn get(&self, id: &str) -> Option<Arc<Exchange>> {
+    pub(super) fn get(&self, id: &str) -> Option<Arc<Exchange>> {
         let kept = &mut *lock(&self.0);
         for exchange in kept.oldest_first.range(kept.indexed..) {
             kept.index.extend(exchange.keys().map(|key| (key.clone(), exchange.clone())));
@@ -79,8 +81,27 @@ impl Store {
         kept.index.get(id).cloned()
     }
 
+    /// Adds the history up to `id` to a request, with `read` for each earlier body. Returns the id
+    /// of its last exchange.
+    pub(super) fn recall(
+        &self,
+        id: &str,
+        incoming: &mut Incoming,
+        mut read: impl FnMut(&mut Incoming, &Json<'_>),
+    ) -> Option<String> {
+        let chain = self.chain(id);
+        incoming.began_elsewhere = chain
+            .first()
+            .is_none_or(|first| first.link.previous.is_some() || first.link.conversation.is_some());
+        for exchange in &chain {
+            read(incoming, &Json::parse(&exchange.request).unwrap_or(Json::Null));
+            exchange.reply.iter().for_each(|part| incoming.push(Role::Assistant, part.clone()));
+        }
+        chain.last().map(|last| last.id.clone())
+    }
+
     /// The exchanges that lead up to `id`, and that one, oldest first.
-    pub(in crate::wire) fn chain(&self, id: &str) -> Vec<Arc<Exchange>> {
+    pub(super) fn chain(&self, id: &str) -> Vec<Arc<Exchange>> {
         let earlier = |exchange: &Arc<Exchange>| self.get(exchange.link.previous.as_ref()?);
         // A client can name an id before we issue it, and so tie a loop.
         let mut seen = HashSet::new();
