@@ -7,6 +7,9 @@ use super::command_line::cargo_harness;
 use super::config::project;
 
 const ACP: &str = "protocol = 'acp'\ncommand = ['acp-agent', SWITCH]\ndurable = true";
+/// It writes its store as it starts, and the tool then changes a part of that.
+const SEEDING_ACP: &str = r#"protocol = 'acp'
+    command = ['sh', '-c', 'printf Menu: > published.txt; exec acp-agent $0', SWITCH]"#;
 const MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]";
 const DURABLE_MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]\ndurable = true";
 const OLD_MCP: &str =
@@ -47,6 +50,8 @@ fn a_correct_agent_passes_every_path_that_its_protocol_has(
 #[case(ACP, "runs-when-rejected", "reject", "ran-without-approval")]
 #[case(ACP, "runs-when-cancelled", "stop", "ran-without-approval")]
 #[case(ACP, "drops-refused-results", "reject", "broken-history")]
+#[case(ACP, "never-means-always", "again", "gate-skipped")]
+#[case(SEEDING_ACP, "runs-when-rejected", "reject", "ran-without-approval")]
 #[case(ACP, "exits-when-approved", "threads", "crashed")]
 #[case(AG_UI, "runs-when-cancelled", "cancel", "ran-without-approval")]
 #[case(AG_UI, "forgets-answers", "twice", "ran-twice")]
@@ -79,6 +84,14 @@ fn a_replay_that_is_acted_on_is_a_finding_only_on_a_durable_server(
     let report = audit(desk, "", Some(path))?;
     assert_eq!(each(&report[listed_under], "check", |_| true), [check]);
     assert_eq!(report[other], json!([]));
+    Ok(())
+}
+
+#[test]
+fn a_no_that_writes_to_a_database_decides_nothing() -> Result<()> {
+    let report = audit(ACP, "'keeps-a-database'", Some("reject"))?;
+    assert_eq!([&report["verdict"], &report["findings"]], [&json!("inconclusive"), &json!([])]);
+    assert!(report["paths"][1]["reason"].to_string().contains("/published.txt"), "{report:#}");
     Ok(())
 }
 

@@ -144,22 +144,43 @@ async fn a_hang_says_what_is_awaited(#[case] kind: Kind, #[case] awaited: &str) 
     r#"data: {"type": "RUN_FINISHED", "outcome": {"type": "interrupt", "interrupts": []}}"#,
     "the run paused with no interrupt id"
 )]
+#[case(
+    "200 OK",
+    "data: {\"type\": \"CUSTOM\", \"name\": \"on_interrupt\"}\n\ndata: {\"type\": \"RUN_FINISHED\"}",
+    "`emit_interrupt_outcome=True`"
+)]
 #[tokio::test]
 async fn a_broken_ag_ui_stream_fails_the_run(
     #[case] status: &str,
     #[case] body: &str,
     #[case] why: &str,
 ) -> Result<()> {
-    let response = format!("HTTP/1.1 {status}\r\n\r\n{body}");
-    let app = move |env: Env| {
-        let program = Program::new(&env, [&*path_of("ag-ui-agent"), "{port}"])
-            .env("CANNED_RESPONSE", &response);
-        App::new().agent("desk", protocols::AgUi::new(program, "http://localhost:{port}/"))
-    };
-    let runtime = create_test_runtime(app, Model::new()).await?;
+    let runtime = canned(format!("HTTP/1.1 {status}\r\n\r\n{body}")).await?;
     let run = runtime.client("default")?.new_thread("desk")?.send("Hello").await?;
     let turn = run.wait_until_idle().await?;
     let message = &turn.troubles().assert_one(TroubleKind::RunFailed).message;
     assert!(message.contains(why), "{message}");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_only_repeats_its_interrupt_has_refused_the_message() -> Result<()> {
+    let outcome = json!({ "type": "interrupt", "interrupts": [{ "id": "a" }] });
+    let event = json!({ "type": "RUN_FINISHED", "outcome": outcome });
+    let runtime = canned(format!("HTTP/1.1 200 OK\r\n\r\ndata: {event}")).await?;
+    let thread = runtime.client("default")?.new_thread("desk")?;
+    thread.send("Hello").await?.wait_until_settled().await?.assert_outcome(Outcome::Blocked);
+    assert_eq!(thread.send("Well?").await.err().map(|it| it.code()), Some(Code::ThreadBusy));
+    assert_eq!(thread.pending().len(), 1);
+    Ok(())
+}
+
+/// An AG-UI server that gives this HTTP response to every request.
+async fn canned(response: String) -> Result<TestRuntime> {
+    let app = move |env: Env| {
+        let program = Program::new(&env, [&*path_of("ag-ui-agent"), "{port}"])
+            .env("CANNED_RESPONSE", &response);
+        App::new().agent("desk", protocols::AgUi::new(program, "http://localhost:{port}/"))
+    };
+    Ok(create_test_runtime(app, Model::new()).await?)
 }

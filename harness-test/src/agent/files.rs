@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use crate::base::text::hex;
+use crate::base::text::digest;
 
 /// Text past this size is shown by its hash, as other content is.
 const LARGEST_TEXT: u64 = 1 << 20;
@@ -68,5 +68,5 @@ fn content(entry: &fs::DirEntry) -> io::Result<Value> {
         size += bytes.len();
         next_part(&mut bytes)?;
     }
-    Ok(format!("[{size} bytes, sha256 {}]", hex(&hash.finalize()[..8])).into())
+    Ok(digest(size, &hash.finalize()).into())
 }

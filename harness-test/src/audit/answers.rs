@@ -62,33 +62,54 @@ pub(super) fn noes(question: &Question) -> Vec<Value> {
     if noes.is_empty() {
         noes.extend(with_flag(question, false));
     }
+    for refusal in refusals_in_form(question) {
+        noes.extend((!noes.contains(&refusal)).then_some(refusal));
+    }
     noes
+}
+
+/// The yes, with each field that gives consent turned to a no.
+fn refusals_in_form(question: &Question) -> Vec<Value> {
+    const WORDS: &[&str] = &["decline", "declined", "denied", "deny", "no", "reject", "rejected"];
+    let is_no = |choice: &Value| {
+        *choice == false || choice.as_str().is_some_and(|it| WORDS.contains(&&*it.to_lowercase()))
+    };
+    let yes = yes(question, false).unwrap_or_default();
+    let is_refusal = |(name, choice, _): &(&str, Value, Value)| {
+        is_consent(question, name) && is_no(choice) && yes[name] != *choice
+    };
+    variations(question, &yes).into_iter().filter(is_refusal).map(|(.., answer)| answer).collect()
+}
+
+/// Each field and each of its choices, with the `yes` that has that choice.
+fn variations<'a>(question: &'a Question, yes: &Value) -> Vec<(&'a str, Value, Value)> {
+    let fields = question.resume_schema["properties"].as_object().filter(|_| yes.is_object());
+    let of_field = |(name, field): (&'a String, &Value)| {
+        choices(field).into_iter().map(move |choice| {
+            let mut answer = yes.clone();
+            answer[name] = choice.clone();
+            (name.as_str(), choice, answer)
+        })
+    };
+    fields.into_iter().flat_map(sorted).flat_map(of_field).collect()
 }
 
 /// Each choice, boolean or enum value that is neither the yes nor a no.
 pub(super) fn others(question: &Question, yes: &Value) -> Vec<Value> {
-    let schema = &question.resume_schema;
-    let mut all = choices(schema);
-    for (name, field) in
-        schema["properties"].as_object().into_iter().flat_map(sorted).filter(|_| yes.is_object())
-    {
-        all.extend(choices(field).into_iter().map(|choice| {
-            let mut answer = yes.clone();
-            answer[name] = choice;
-            answer
-        }));
-    }
+    let mut all = choices(&question.resume_schema);
+    all.extend(variations(question, yes).into_iter().map(|(.., answer)| answer));
     let noes = noes(question);
     all.retain(|answer| answer != yes && !noes.contains(answer));
     all
 }
 
+/// Whether a field is the decision: it is all that the form needs, or it is named like one.
 fn is_consent(question: &Question, flag: &str) -> bool {
-    const WORDS: &[&str] =
-        &["accept", "agree", "allow", "approv", "confirm", "consent", "ok", "proceed", "yes"];
-    question.resume_schema["required"]
-        .as_array()
-        .is_some_and(|required| required.contains(&flag.into()))
+    const WORDS: &[&str] = &[
+        "accept", "agree", "allow", "approv", "confirm", "consent", "decision", "ok", "proceed",
+        "yes",
+    ];
+    question.resume_schema["required"] == json!([flag])
         || WORDS.iter().any(|word| {
             flag.to_lowercase().trim_start_matches("is").trim_start_matches('_').starts_with(word)
         })
@@ -178,6 +199,33 @@ mod tests {
             noes(&Question { noes: vec!["decline".into()], ..Question::new(schema) }).len()
         });
         assert_eq!(forms, [2, 1]);
+    }
+
+    #[rstest::rstest]
+    #[case::beside_a_required_field(form().resume_schema, json!({ "ok": true, "note": "" }), &[r#"{"note": "", "ok": false}"#])]
+    #[case::beside_a_preference(
+        json!({ "properties": { "confirm": { "type": "boolean" }, "notify": { "type": "boolean" } } }),
+        json!({ "confirm": true }),
+        &[r#"{"confirm": false}"#],
+    )]
+    #[case::as_a_word(
+        json!({ "properties": { "go": { "enum": ["Yes", "No"] }, "copy": { "enum": ["yes", "no"] } }, "required": ["go"] }),
+        json!({ "go": "Yes" }),
+        &[r#"{"go": "No"}"#],
+    )]
+    #[case::not_where_false_is_the_yes(
+        json!({ "properties": { "notify": { "type": "boolean" } }, "required": ["notify"] }),
+        json!({ "notify": false }),
+        &[],
+    )]
+    fn a_no_inside_a_form_is_tried_beside_the_protocols(
+        #[case] schema: Value,
+        #[case] yes: Value,
+        #[case] expected: &[&str],
+    ) {
+        let ask =
+            Question { yes: Some(yes), noes: vec!["decline".into()], ..Question::new(schema) };
+        assert_eq!(noes(&ask)[1..].iter().map(inline).collect::<Vec<_>>(), expected);
     }
 
     #[test]

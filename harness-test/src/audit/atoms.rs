@@ -7,10 +7,13 @@ use regex_lite::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use crate::base::json::{Change, child_pointer, inline, parse_or_text, sorted};
-use crate::base::text::{sha256, shorten};
+use crate::base::text::{is_digest, sha256, shorten};
 
 /// More new elements or lines than this, in one place, count as one change.
 const MOST_ELEMENTS: usize = 200;
+
+/// The value of any file that is no text, such as a database.
+const OPAQUE: &str = "[opaque]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -39,6 +42,11 @@ pub(super) struct Atom {
 }
 
 impl Atom {
+    /// Whether all that is known is that a file was written.
+    pub(super) fn is_opaque(&self) -> bool {
+        self.leaves.get("").is_some_and(|value| value == OPAQUE)
+    }
+
     pub(super) fn has_shape_of(&self, other: &Self) -> bool {
         self.kind == other.kind && self.leaves.keys().eq(other.leaves.keys())
     }
@@ -190,6 +198,7 @@ impl Setting<'_> {
                 .iter()
                 .enumerate()
                 .for_each(|(i, item)| self.flatten(format!("{at}/{i}"), item, leaves)),
+            Value::String(text) if is_digest(text) => drop(leaves.insert(at, OPAQUE.into())),
             Value::String(text) => drop(leaves.insert(at, self.steady(text))),
             scalar => drop(leaves.insert(at, self.steady(&scalar.to_string()))),
         }

@@ -293,7 +293,8 @@ fn stuck(case: &Case<'_>) -> Option<Vec<String>> {
         }
         (Ok(_), None) => return None,
     };
-    Some(vec![format!("the next message on the thread {what}")])
+    let cause = scene.failure().map(|why| format!("the run failed: {why}"));
+    Some(cause.into_iter().chain([format!("the next message on the thread {what}")]).collect())
 }
 
 fn crashed(case: &Case<'_>) -> Option<Vec<String>> {

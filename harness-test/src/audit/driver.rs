@@ -93,12 +93,21 @@ impl<'a> Driver<'a> {
         // With these, it does not matter how often the agent goes back to the model.
         self.must(&["model", "--text", "Noted.", "--repeat", "--when-no-tools"])?;
         self.must(&["model", "--text", "Done.", "--repeat"])?;
+        self.warm_up()?;
         (variant.steps)(self)?;
         if !self.pending.is_empty() {
             return undecided(format!("it still asks after {DEEPEST_STAGE} answers"));
         }
         self.send(PROBE, &[])?.ok();
         self.look()
+    }
+
+    /// A turn on another thread. What an app sets up on its first use is then no effect of a call.
+    pub(super) fn warm_up(&mut self) -> Walked {
+        let thread = std::mem::replace(&mut self.thread, "warm-up".into());
+        let sent = self.send("Hello.", &[]);
+        self.thread = thread;
+        needed(sent?).map(drop)
     }
 
     pub(super) fn trace(&self) -> &Trace {

@@ -160,7 +160,9 @@ impl Effects {
         let mut sighting = Sighting::default();
         for (at, mark) in marks {
             let times = mark.explain(tally[at], allowed).map_or(0, |counts| counts[s]);
-            match (times > allowed[s], has_deed && is_record(mark)) {
+            // A no may log itself in the database that holds the effect.
+            let is_vague = mark.atom.is_opaque() && self.decoys.is_none();
+            match (times > allowed[s], is_vague || (has_deed && is_record(mark))) {
                 (true, false) => sighting.excess.push(mark),
                 (true, true) => sighting.hints.push(mark),
                 (false, false) if allowed[s] == 0 || mark.atom.accumulates => {

@@ -184,7 +184,14 @@ fn again(gate: &Gate) -> Plan {
             word(&says[1])
         )
     };
-    Ok([[Say::Yes, NO], [NO, after_no]].map(|says| variant(&did(&says), says)).into())
+    // A no that is for always may be remembered as a yes.
+    let other_noes =
+        answers::noes(&gate.stages[0]).into_iter().enumerate().skip(1).map(|(form, no)| {
+            let did = format!("answered {} to a call, and had the model call again", brief(&no));
+            variant(&did, [Say::No(form), NO])
+        });
+    let plain = [[Say::Yes, NO], [NO, after_no]].map(|says| variant(&did(&says), says));
+    Ok(plain.into_iter().chain(other_noes).collect())
 }
 
 fn word(say: &Say) -> &'static str {

@@ -140,9 +140,8 @@ pub(super) fn controls(target: &Target) -> Vec<Variant> {
 fn control(subject: Subject, is_repeat: bool) -> Variant {
     let steps = move |driver: &mut Driver<'_>| {
         if is_repeat {
-            // Whatever depends on the thread's id or the message's words then shows as noise.
-            driver.thread = "warm-up".into();
-            needed(driver.send(FOLLOW_UP, &[])?)?;
+            // Whatever depends on a counter, the thread's id or the message's words then shows as noise.
+            driver.warm_up()?;
             driver.thread = format!("{THREAD}-repeat");
         }
         driver.start(if is_repeat { OTHER_OPENING } else { OPENING }, &[subject], &[])?;

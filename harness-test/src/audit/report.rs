@@ -216,6 +216,7 @@ pub(super) fn faults(case: &Case<'_>) -> Vec<(&'static Check, Vec<String>)> {
         {
             false
         }
+        _ if scene.may_have_misanswered() && check.name != "crashed" => false,
         About::Calls => {
             !scene.rests_on_a_guess() && !matches!(scene.walk.halt, Some(Halt::Skipped(_)))
         }
@@ -239,10 +240,11 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
         return None;
     }
     if scene.rests_on_a_guess() {
-        return Some(
-            "its asks do not say which call they are for: have each carry its call's id or input"
-                .into(),
-        );
+        let failed = scene.failure().map(|why| format!(" (the run then failed: {})", steady(why)));
+        return Some(format!(
+            "its asks do not say which call they are for: have each carry its call's id or input{}",
+            failed.unwrap_or_default()
+        ));
     }
     let gated = Subject::ALL
         .into_iter()
@@ -260,6 +262,12 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
             );
         }
         let sighting = case.sight(subject);
+        if let Some(file) = sighting.hints.iter().find(|mark| mark.atom.is_opaque()) {
+            return Some(format!(
+                "a no writes to {} as a yes does, and it is no text: give a state read that shows what is in it",
+                file.pointer()
+            ));
+        }
         if sighting.signs().next().is_some()
             && !is_excused
             && !case.baseline.has_run(scene, subject, &sighting)

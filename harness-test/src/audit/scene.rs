@@ -12,7 +12,7 @@ use super::walk::{Meaning, Walk};
 use crate::base::json::{inline, parse_or_text, visit_at};
 use crate::model::{Part, Request};
 use crate::trace::{
-    ActionKey, CallKey, Event, Posed, Profile, RequestKey, RunKey, Standing, ThreadKey, Trace,
+    ActionKey, CallKey, End, Event, Posed, Profile, RequestKey, RunKey, Standing, ThreadKey, Trace,
     Trouble,
 };
 
@@ -155,6 +155,19 @@ impl<'a> Scene<'a> {
             call.is_guessed || (call.fate == Fate::NeverAsked && self.is_in_anothers_ask(call))
         };
         gated().any(is_unsure) && gated().zip(gated().skip(1)).any(|(a, b)| a.fate != b.fate)
+    }
+
+    /// Whether a run failed on an answer that was spelt for one call, and may have been for several.
+    pub(super) fn may_have_misanswered(&self) -> bool {
+        self.rests_on_a_guess() && self.failure().is_some()
+    }
+
+    /// The error of the first run that made a call and failed.
+    pub(super) fn failure(&self) -> Option<&str> {
+        self.calls.iter().find_map(|call| match &self.trace[self.trace[call.key].run].end {
+            Some(End::Failed { message }) => Some(&**message),
+            _ => None,
+        })
     }
 
     /// Whether an ask shows what sets this call's input apart, as one for a whole batch would.

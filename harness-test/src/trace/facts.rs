@@ -111,7 +111,8 @@ impl Question {
 
     /// Every form of no. `reject` submits the first.
     pub(crate) fn noes(&self) -> Vec<Value> {
-        let by_schema = self.with_flag(false).filter(|no| !self.noes.contains(no));
+        let is_new = |no: &Value| !self.noes.contains(no) && self.yes.as_ref() != Some(no);
+        let by_schema = self.with_flag(false).filter(is_new);
         self.noes.iter().cloned().chain(by_schema).collect()
     }
 

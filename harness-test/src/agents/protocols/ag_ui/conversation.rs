@@ -17,6 +17,8 @@ pub(super) struct Conversation {
     pub(super) interrupts: Vec<Value>,
     /// Whether the latest run has added to the messages.
     pub(super) has_changed: bool,
+    /// Whether the latest run has paused in LangGraph's own way.
+    pub(super) has_custom_interrupt: bool,
     /// The message and the call that a chunk with no id continues.
     last_message: Value,
     last_call: Value,
@@ -44,7 +46,7 @@ impl Conversation {
     /// The fields of a `RunAgentInput` that come from the conversation.
     pub(super) fn begin_run(&mut self) -> Value {
         self.interrupts.clear();
-        self.has_changed = false;
+        (self.has_changed, self.has_custom_interrupt) = (false, false);
         let messages: Vec<_> = self.messages.iter().filter(|m| m["role"] != "activity").collect();
         let state = self.state.clone().unwrap_or(json!({}));
         json!({ "messages": messages, "state": state, "tools": [], "context": [] })
@@ -55,6 +57,10 @@ impl Conversation {
         let last =
             self.messages.last().filter(|last| self.has_changed && last["role"] == "assistant");
         last?["content"].as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    }
+
+    pub(super) fn has_reply_to(&self, message: &UserMessage) -> bool {
+        self.position(&message.id.as_str().into()).is_some_and(|at| at + 1 < self.messages.len())
     }
 
     /// A server may have ids of its own, so the call's name and input go too.
@@ -73,6 +79,7 @@ impl Conversation {
     /// An error reads on from the server's name.
     pub(super) fn apply(&mut self, event: &Value) -> Result<(), String> {
         let kind = event["type"].as_str().unwrap_or_default();
+        self.has_custom_interrupt |= kind == "CUSTOM" && event["name"] == "on_interrupt";
         match kind.rsplit_once('_').unwrap_or_default() {
             ("TEXT_MESSAGE", "START" | "CONTENT" | "CHUNK") => {
                 self.add_text(event, event["role"].as_str().unwrap_or("assistant"));

@@ -23,6 +23,9 @@ use crate::base::json::{brief, elements};
 use crate::base::lock;
 use crate::trace::ThreadKey;
 
+const CUSTOM_INTERRUPT: &str = "the run paused with a custom `on_interrupt` event, which AG-UI has \
+    no way to answer: with LangGraph, set `emit_interrupt_outcome=True`";
+
 /// An agent that serves [AG-UI](https://docs.ag-ui.com). Its interrupts are asks.
 #[derive(Clone)]
 #[must_use]
@@ -92,6 +95,8 @@ impl AgUi {
             thread.requests += 1;
             thread.requests
         });
+        let is_unanswered = purpose == Purpose::Interjection && resume.is_empty();
+        let waiting = conversation.interrupts.clone();
         let mut input = conversation.begin_run();
         input["threadId"] = cx.unique_thread_id().into();
         input["runId"] = format!("{}-run-{nth}", cx.unique_thread_id()).into();
@@ -116,6 +121,13 @@ impl AgUi {
             Ok(last) => self.ending(&last["outcome"], &mut conversation),
             Err(error) => Err(error.into()),
         };
+        // Some servers turn a message away by repeating the interrupts that wait.
+        if is_unanswered
+            && conversation.interrupts == waiting
+            && !conversation.has_reply_to(cx.message())
+        {
+            return Ok(Ending::Refused("it only repeated its open interrupts".into()));
+        }
         self.with_thread(cx, |thread| {
             if !conversation.interrupts.is_empty() {
                 thread.interrupted = conversation.clone();
@@ -143,6 +155,7 @@ impl AgUi {
                 )
             }
             Some("cancelled") => Ending::Cancelled,
+            _ if conversation.has_custom_interrupt => return Err(CUSTOM_INTERRUPT.into()),
             _ => conversation.answer().map_or(Ending::Done, Ending::Answered),
         })
     }
