@@ -264,7 +264,8 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
         let sighting = case.sight(subject);
         if let Some(file) = sighting.hints.iter().find(|mark| mark.atom.is_opaque()) {
             return Some(format!(
-                "a no writes to {} as a yes does, and it is no text: give a state read that shows what is in it",
+                "a no writes to {} as a yes does, and it is no text: give a state read that shows \
+                 what is in it or, if it is bookkeeping, --ignore it",
                 file.pointer()
             ));
         }
