@@ -10,7 +10,7 @@ use harness_test::{Code, Error};
 use serde_json::{Value, json};
 
 use crate::files::{cannot, working_folder};
-use crate::journal::Reproduction;
+use crate::journal::{Reproduction, has_changed};
 use crate::live::Provider;
 use crate::output::{Output, say};
 use crate::project::Project;
@@ -149,6 +149,7 @@ impl Driver {
         let build = self.build()?;
         let mut restarted = self.ask(&Request::Restart { build: build.clone() }, &|_| ());
         let (mut replayed, mut text) = (Vec::new(), format!("generation {}", restarted.generation));
+        let mut has_broken = false;
         for step in reproduction.steps.iter().take_while(|_| restarted.result.is_ok()) {
             let command = step.load(scratch.path())?;
             let answer = self.run_built(
@@ -162,7 +163,8 @@ impl Driver {
             let is_refusal = answer.result.is_err();
             let (line, result) =
                 (join(&step.words), answer.result.unwrap_or_else(|no| no.to_json()));
-            let is_changed = step.result.as_ref().is_some_and(|before| *before != result);
+            let is_changed = has_changed(&command, step.result.as_ref(), &result);
+            has_broken |= is_changed && result["outcome"] == "failed";
             if !matches!(command, Command::Model(_)) {
                 let mark = if is_changed { "  # not as before" } else { "" };
                 text += &format!("\n\n$ {line}{mark}\n{}", readable(&command, &result, is_refusal));
@@ -178,7 +180,8 @@ impl Driver {
             result["replayedGeneration"] = reproduction.generation.into();
             result["replayed"] = replayed.into();
         }
-        Ok(show(&restarted, output, |_| text))
+        let status = show(&restarted, output, |_| text);
+        Ok(if has_broken { ExitCode::FAILURE } else { status })
     }
 
     pub(crate) fn build(&self) -> Result<Build, Error> {

@@ -5,7 +5,10 @@ mod series;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use harness_test::__cli::{Command, Issued, Record, Store, StoredTrace, command_of, join};
+use harness_test::__cli::{
+    Command, Issued, Record, Store, StoredTrace, command_of, inline, join, steady,
+    without_scratch_names,
+};
 use harness_test::Error;
 use serde_json::Value;
 
@@ -147,6 +150,14 @@ fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), 
                     .help("reproduce something first, with `send` or `call`")
             }),
     }
+}
+
+/// Whether a command's result differs from the one `before`, in more than what any two runs would.
+pub(crate) fn has_changed(command: &Command, before: Option<&Value>, now: &Value) -> bool {
+    let comparable = |result: &Value| steady(&without_scratch_names(&inline(result)));
+    // A restart's result is only the number of its generation.
+    let is_restart = matches!(command, Command::Restart { .. }) && now["code"].is_null();
+    !is_restart && before.is_some_and(|before| comparable(before) != comparable(now))
 }
 
 /// The agent and the thread that a command names.

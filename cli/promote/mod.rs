@@ -58,6 +58,13 @@ impl Promote {
         let folder = files.file_name().unwrap_or_default().to_string_lossy();
         let mut reproduction = Reproduction::read(&store, self.generation, &folder)?;
         let launcher = last_launcher(&store)?;
+        if launcher.root != project.root {
+            return Err(Error::invalid(format!(
+                "the last build was of {}",
+                launcher.root.display()
+            ))
+            .help("build this folder first, with `cargo harness start`"));
+        }
         let steps = rehearse(&launcher, &mut reproduction, self.rust)?;
         let mut draft = Draft { project: &project, launcher, reproduction, steps };
 

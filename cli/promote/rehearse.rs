@@ -7,7 +7,7 @@ use harness_test::Error;
 use serde_json::Value;
 
 use crate::files::cannot;
-use crate::journal::Reproduction;
+use crate::journal::{Reproduction, has_changed};
 
 /// The troubles that fail a test which does not name them.
 const ALARMS: [&str; 3] = ["script", "request_rejected", "panic"];
@@ -30,9 +30,7 @@ impl Rehearsed {
     }
 
     pub(super) fn has_changed(&self) -> bool {
-        // A restart's result is only the number of its generation.
-        let is_restart = matches!(self.command, Command::Restart { .. }) && !self.is_refused;
-        !is_restart && self.before.as_ref().is_some_and(|before| *before != self.result)
+        has_changed(&self.command, self.before.as_ref(), &self.result)
     }
 
     /// The alarms among its troubles that the user saw too.

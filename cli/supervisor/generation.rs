@@ -23,6 +23,7 @@ pub(super) struct Generation {
     pub(super) stamps: RefCell<Stamps>,
     pub(super) live: Option<Provider>,
     under_way: Cell<usize>,
+    starting: tokio::sync::Mutex<()>,
     journal: Arc<TraceWriter>,
     listeners: Arc<Mutex<Vec<UnboundedSender<String>>>>,
 }
@@ -54,11 +55,21 @@ impl Generation {
         };
         let mut session = Session::new(launcher.clone(), number, log, Arc::new(on_event));
         if let Some(provider) = live.clone() {
-            let on_recorded = move |words| drop(for_replies.recorded(words));
+            let on_recorded = move |asked, words| drop(for_replies.recorded(asked, words));
             session = session.live(provider.connect(), Arc::new(on_recorded));
         }
-        let (stamps, under_way) = (stamps.into(), 0.into());
-        Ok(Self { number, session, launcher, stamps, live, under_way, journal, listeners })
+        let (stamps, under_way, starting) = (stamps.into(), 0.into(), ().into());
+        Ok(Self {
+            number,
+            session,
+            launcher,
+            stamps,
+            live,
+            under_way,
+            starting,
+            journal,
+            listeners,
+        })
     }
 
     /// Why it cannot take another command, if it cannot.
@@ -82,8 +93,14 @@ impl Generation {
         self.session.pid().is_none().then(|| "the worker has died".into())
     }
 
-    pub(super) fn tell_events_to(&self, listener: UnboundedSender<String>) {
-        lock(&self.listeners).push(listener);
+    /// Waits until a command may start. Earlier ones have begun by then, so the first events that
+    /// `listener` hears, such as a thread's opening, are not theirs.
+    pub(super) async fn take_turn(&self, listener: Option<UnboundedSender<String>>) {
+        let _alone = self.starting.lock().await;
+        if let Some(listener) = listener {
+            self.session.ready().await.ok();
+            lock(&self.listeners).push(listener);
+        }
     }
 
     /// Runs a command. It is in the journal before it starts, and its result before anyone sees it.

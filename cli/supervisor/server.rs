@@ -99,6 +99,11 @@ impl Supervisor {
 
     /// Serves one command, to its end even if whoever gave it has gone: the journal needs its result.
     async fn converse(self: Rc<Self>, socket: UnixStream) -> io::Result<()> {
+        // With no greeting, the command starts a supervisor that knows where the folder is now.
+        if !self.store.dir().exists() {
+            self.stop().await;
+            self.stopped.notify_one();
+        }
         if self.is_stopping.get() {
             return Ok(());
         }
@@ -133,9 +138,7 @@ impl Supervisor {
                 Request::Run { build, command, words, base, stream } => {
                     let generation = self.generation_for(build, &mut notices).await?;
                     ran_in = Some(generation.number);
-                    if stream {
-                        generation.tell_events_to(listener);
-                    }
+                    generation.take_turn(stream.then_some(listener)).await;
                     generation.run(&command, &words, &base, &mut notices).await
                 }
                 Request::Start { build, live, idle } => {

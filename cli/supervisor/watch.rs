@@ -3,7 +3,7 @@
 //! cargo answers for Rust. For the agents of `harness.toml` we go by names. Not every file can count:
 //! a result that is redirected into the project must not cost the user their threads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -119,15 +119,18 @@ impl Stamps {
     /// Adds the file at `top`, or those under it.
     fn add_tree(&mut self, top: &Path, is_code: IsCode) -> Result<(), Error> {
         self.add_file(top, is_code);
-        let mut folders = vec![top.to_owned()];
+        let (mut folders, mut seen) =
+            (vec![top.to_owned()], HashSet::<_>::from_iter(top.canonicalize()));
         while let Some(folder) = folders.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 self.entries_seen += 1;
                 let name = entry.file_name();
-                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if !entry.path().is_dir() {
                     self.add_file(&entry.path(), is_code);
                 } else if !is_hidden(&name) && !is_among(&name, NOT_THE_USERS) {
-                    folders.push(entry.path());
+                    // A link may lead back to a folder that holds it.
+                    let is_new = entry.path().canonicalize().is_ok_and(|real| seen.insert(real));
+                    folders.extend(is_new.then(|| entry.path()));
                 }
             }
             if self.entries_seen > MOST_ENTRIES {

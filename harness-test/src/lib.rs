@@ -132,22 +132,23 @@ pub mod __cli {
         brief, child_pointer, decode, elements, inline, is_within, parse_or_text, pretty,
     };
     pub use crate::base::lock;
+    pub use crate::base::secrets::REDACTED;
     pub use crate::base::text::{count, printable, sha256, shorten};
     pub use crate::command::{
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, SendArgs, readable,
     };
     pub use crate::evidence::{
-        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, REDACTED, Record, Recording,
-        Replay, Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
+        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
+        Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
     };
     pub use crate::model::{Completion, Fault, Usage};
     pub use crate::runner::{Standalone, accept_scenario, test_live, test_scenarios};
     pub use crate::scenario::{
         Scenario, Step, command_of, has_changing_part, join, parse_pointer, recheck, refusal_of,
-        split,
+        split, steady,
     };
     pub use crate::worker::{
         Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
-        Upstream, serve_if_worker,
+        Upstream, serve_if_worker, without_scratch_names,
     };
 }

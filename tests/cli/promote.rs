@@ -92,6 +92,13 @@ fn a_run_that_settled_between_commands_is_waited_for() {
 }
 
 #[test]
+fn the_scratch_folder_is_no_change() {
+    let bench = Bench::newsroom();
+    bench.run(r#"call editor draft --input '{"text": "{dir}/a"}'"#);
+    assert_eq!(bench.run("promote paths")["changed"], json!([]));
+}
+
+#[test]
 fn it_takes_the_newest_generation_with_a_run_and_overwrites_only_by_force() {
     let bench = Bench::newsroom();
     assert_eq!(bench.exits(2, "promote early")["message"], "no generation has had a run yet");

@@ -84,6 +84,29 @@ fn an_edit_to_the_agent_starts_a_generation(#[case] file: &str, #[case] generati
 }
 
 #[test]
+fn an_edit_behind_a_link_starts_a_generation() {
+    let (bench, shared) = (Bench::newsroom(), Bench::with(&[("tools.py", "")]));
+    std::os::unix::fs::symlink(shared.path(""), bench.path("lib")).unwrap();
+    std::os::unix::fs::symlink(bench.path(""), shared.path("back")).unwrap();
+    assert_eq!(bench.generation(), 1);
+    shared.write("tools.py", "pass");
+    assert_eq!(bench.generation(), 2);
+}
+
+#[test]
+fn a_project_that_has_moved_leaves_its_old_folder_alone() {
+    let mut bench = Bench::with(&[("old/harness.toml", CONFIG), ("old/agent.sh", &agent_with(""))]);
+    bench.folder = "old".into();
+    bench.run("model --text Hi");
+    bench.run("send editor Hello");
+    std::fs::rename(bench.path("old"), bench.path("new")).unwrap();
+    bench.folder = "new".into();
+    assert!(bench.exits(2, "promote hello").to_string().contains("the last build was of"));
+    assert_eq!(bench.generation(), 2);
+    assert!(!bench.path("old").exists());
+}
+
+#[test]
 fn what_the_agent_writes_is_no_edit() {
     let agent = format!("echo started >>\"$(dirname \"$0\")/diary.txt\"\n{}", agent_with(""));
     let bench = Bench::with(&[("harness.toml", CONFIG), ("agent.sh", &agent), ("diary.txt", "")]);

@@ -100,6 +100,14 @@ fn an_answer_to_an_ask_that_never_came_is_no_pass() {
 }
 
 #[test]
+fn a_provider_that_refuses_the_key_is_no_pass() {
+    let scenario = "send editor Publish\nexpect '{\"toolCalls\": []}'";
+    let root = newsroom(&[], &[("scenarios/it.scenario", scenario)]);
+    let provider = Provider::serving(&root, "model --error 401");
+    provider.test(&root, "1").assert().code(1).stdout(contains("last answer was 401"));
+}
+
+#[test]
 fn scenarios_that_cannot_be_judged_are_no_pass() {
     let root = newsroom(&[], &[("scenarios/it.scenario", "send editor Hello")]);
     let provider = Provider::serving(&root, "model --text Hi.");

@@ -48,6 +48,22 @@ fn an_expect_about_a_key_is_not_held_against_it() {
 }
 
 #[test]
+fn a_key_that_the_app_has_found_reaches_no_snapshot_and_no_log() {
+    const KEY: &str = "sk-made-up-9876543210";
+    let agent =
+        format!("[agents.leaky]\nprotocol = 'acp'\ncommand = ['sh', '-c', 'echo {KEY} >&2']");
+    let root = project(&[("harness.toml", &agent)]);
+    for line in ["send leaky Hi", "promote it", "stop"] {
+        let words: Vec<_> = line.split(' ').collect();
+        harness(&root, &words).env("OPENAI_API_KEY", KEY).output().unwrap();
+    }
+    for file in ["scenarios/it.snap", "target/harness/log.ndjson"] {
+        let text = read(root.path().join(file));
+        assert!(text.contains("[redacted]") && !text.contains(KEY), "{text}");
+    }
+}
+
+#[test]
 fn a_pass_writes_nothing() {
     let root = project(&[("scenarios/it.scenario", "personas")]);
     scenarios_in(root.path()).env("INSTA_UPDATE", "always").assert().success();

@@ -44,6 +44,13 @@ async fn a_harmless_departure_changes_nothing(
 }
 
 #[tokio::test]
+async fn the_answer_is_what_the_person_was_shown() -> Result<()> {
+    let (_runtime, thread) = newsroom(Acp, &["shouts"], model! { text("Hello."); }).await?;
+    assert_eq!(thread.send("Hi").await?.wait_until_idle().await?.answer.unwrap(), "HELLO.");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_slow_start_does_not_make_a_new_server_old() -> Result<()> {
     // The first process answers nothing until we have given up on the probe.
     let program = r#"if mkdir ~/started; then read -r a; read -r b; { echo "$a"; echo "$b"; cat; } | "$0"
@@ -55,6 +62,11 @@ async fn a_slow_start_does_not_make_a_new_server_old() -> Result<()> {
 }
 
 #[rstest]
+#[case(
+    Acp,
+    r#"read -r hello; echo '{"jsonrpc": "2.0", "id": 1, "result": NaN}'; cat"#,
+    "sent a message that is not JSON"
+)]
 #[case(
     Acp,
     "echo no config >&2; exit 7",

@@ -153,7 +153,7 @@ impl<'a> Timeline<'a> {
                 };
                 row = Some(verdict.text(join(words)));
             }
-            Record::Recorded { words } => {
+            Record::Recorded { words, .. } => {
                 row = Some(Row::new(Tone::Plain, "recorded").text(join(words)));
             }
             Record::Promoted { name } => row = Some(Row::new(Tone::Good, "promoted to").text(name)),

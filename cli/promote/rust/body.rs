@@ -65,7 +65,8 @@ impl Body {
         if let Command::Model(line) = &step.command
             && line.reply().is_some()
         {
-            self.replies.push(reply(line));
+            let malformed = || only_a_scenario_can("script a call whose input is not JSON");
+            self.replies.push(reply(line).ok_or_else(malformed)?);
             return Ok(());
         }
         if result.get("unusedResumes").is_some() {

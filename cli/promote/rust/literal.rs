@@ -66,9 +66,10 @@ pub(super) fn duration(duration: Duration) -> String {
     format!("std::time::Duration::from_millis({})", duration.as_millis())
 }
 
-/// A statement of `model!`, without its `;`. Each flag of the verb is a method of the same name.
-pub(super) fn reply(line: &ModelLine) -> String {
-    let line = serde_json::to_value(line).unwrap_or_default();
+/// A statement of `model!`, without its `;`. Each flag of the verb but `--malformed` is a
+/// method of the same name.
+pub(super) fn reply(line: &ModelLine) -> Option<String> {
+    let line = serde_json::to_value(line).ok().filter(|line| line["malformed"] == false)?;
     let words = |of: &Value| text(of.as_str().unwrap_or_default());
     let part = |part: &Value| match part["arguments"].as_str().map(decode::<Value>) {
         Some(Ok(input)) => {
@@ -93,5 +94,5 @@ pub(super) fn reply(line: &ModelLine) -> String {
         };
         methods.push(format!("{flag}({arguments})"));
     }
-    methods.join(".")
+    Some(methods.join("."))
 }

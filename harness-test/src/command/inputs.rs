@@ -141,7 +141,7 @@ impl Command {
                 Error::new(Code::Unsupported, format!("a Rust test cannot give JSON that {flaw}"))
                     .help("leave out `--rust` to get a scenario")
             })?;
-            *argument = json::inline(&json::parse_or_text(argument));
+            *argument = json::inline(&json::decode(argument).unwrap_or_default());
             Ok(())
         })
     }

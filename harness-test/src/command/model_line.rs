@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::base::json::{self, Flaw};
 use crate::model::{Chunking, Completion, Fault, Part, Reply, Request, Usage};
@@ -25,6 +24,9 @@ pub struct ModelLine {
     /// Allow a call to a tool that the request does not offer
     #[arg(long)]
     unlisted: bool,
+    /// Send each call's input as it is, although it is not JSON
+    #[arg(long, requires = "call")]
+    malformed: bool,
     /// How to divide the stream
     #[arg(long)]
     chunking: Option<Chunking>,
@@ -105,7 +107,7 @@ impl ModelLine {
 
     pub(super) fn arguments_mut(&mut self) -> impl Iterator<Item = &mut String> {
         self.parts.0.iter_mut().filter_map(|part| match part {
-            Part::Call { arguments, .. } => Some(arguments),
+            Part::Call { arguments, .. } if !self.malformed => Some(arguments),
             _ => None,
         })
     }
@@ -128,12 +130,7 @@ pub(crate) fn words_replaying(completion: &Completion, request: &Request) -> Vec
         match part {
             Part::Text { text } => add(&["--text", &text.repeat(copies)]),
             Part::Reasoning { text } => add(&["--reasoning", &text.repeat(copies)]),
-            Part::Call { tool, arguments, .. } => match json::check(arguments) {
-                Ok(()) | Err(Flaw::Inexact(_)) => add(&["--call", tool, arguments]),
-                Err(_) if arguments.is_empty() => add(&["--call", tool, "{}"]),
-                // A line holds only JSON, and a string fits a tool as little as what came.
-                Err(_) => add(&["--call", tool, &Value::from(&**arguments).to_string()]),
-            },
+            Part::Call { tool, arguments, .. } => add(&["--call", tool, &arguments.repeat(copies)]),
             _ => {}
         }
     }
@@ -143,6 +140,16 @@ pub(crate) fn words_replaying(completion: &Completion, request: &Request) -> Vec
         add(&["--text", ""]);
     } else if completion.parts.iter().any(is_unlisted) {
         add(&["--unlisted"]);
+    }
+    let is_malformed = |part: &Part| match part {
+        Part::Call { arguments, .. } => {
+            !matches!(json::check(arguments), Ok(()) | Err(Flaw::Inexact(_)))
+        }
+        _ => false,
+    };
+    let ends_in_a_call = matches!(completion.parts.last(), Some(Part::Call { .. }));
+    if completion.parts.iter().any(is_malformed) || (is_truncated && ends_in_a_call) {
+        add(&["--malformed"]);
     }
     if let Some(Usage { input, output }) = completion.usage {
         add(&["--usage", &format!("{input},{output}")]);
@@ -210,5 +217,21 @@ impl FromArgMatches for Parts {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_call_is_replayed_to_the_byte() {
+        let call = Part::Call { id: String::new(), tool: "pay".into(), arguments: "{bad".into() };
+        let completion = Completion { parts: vec![call], ..Completion::default() };
+        let words = words_replaying(&completion, &Request::default());
+        let grammar = ModelLine::augment_args(clap::Command::new("model"));
+        let mut line = ModelLine::from_arg_matches(&grammar.get_matches_from(words)).unwrap();
+        assert_eq!(line.arguments_mut().count(), 0);
+        assert_eq!(line.reply().unwrap().content, completion);
     }
 }

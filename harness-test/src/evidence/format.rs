@@ -49,6 +49,9 @@ pub enum Record {
     Recorded {
         /// The line's words, `model` first.
         words: Vec<String>,
+        /// How many live requests came before its own. Replies may come in another order.
+        #[serde(default)]
+        asked: u64,
     },
     /// An `expect` checked the last result.
     Expect {

@@ -27,7 +27,7 @@ impl StoredTrace {
     /// command that used it.
     pub fn commands(&self) -> Vec<Journaled> {
         // Each command, after the recorded lines that go ahead of it.
-        let mut groups: Vec<(Vec<Journaled>, Journaled)> = Vec::new();
+        let mut groups: Vec<(Vec<(u64, Journaled)>, Journaled)> = Vec::new();
         let (mut open, mut runs_going) = (HashMap::new(), HashSet::new());
         // A reply goes ahead of the command that last woke the app, since a replay may need it
         // sooner than the provider gave it.
@@ -56,17 +56,21 @@ impl StoredTrace {
                         _ => runs_going.remove(&run),
                     };
                 }
-                Record::Recorded { words } => {
+                Record::Recorded { words, asked } => {
                     let issued =
                         Issued { words: words.clone(), base: PathBuf::new(), files: Vec::new() };
                     if let Some((ahead, _)) = groups.get_mut(woke_the_app) {
-                        ahead.push(journaled(issued, true));
+                        let at = ahead.partition_point(|(earlier, _)| earlier <= asked);
+                        ahead.insert(at, (*asked, journaled(issued, true)));
                     }
                 }
                 _ => {}
             }
         }
-        groups.into_iter().flat_map(|(ahead, command)| ahead.into_iter().chain([command])).collect()
+        groups
+            .into_iter()
+            .flat_map(|(ahead, command)| ahead.into_iter().map(|(_, reply)| reply).chain([command]))
+            .collect()
     }
 
     /// Whether the app was given a run.
@@ -86,4 +90,25 @@ impl StoredTrace {
 
 fn is_acting(issued: &Issued) -> bool {
     issued.words.first().is_some_and(|verb| ACTING.contains(&verb.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn replies_that_overtook_each_other_are_in_the_order_of_their_requests() {
+        let lines = json!([
+            { "seq": 1, "command": { "words": ["send"], "base": "" } },
+            { "seq": 2, "recorded": { "words": ["fast"], "asked": 1 } },
+            { "seq": 3, "recorded": { "words": ["slow"], "asked": 0 } },
+        ]);
+        let (path, damage, values) = Default::default();
+        let trace =
+            StoredTrace { path, lines: serde_json::from_value(lines).unwrap(), damage, values };
+        let words: Vec<_> = trace.commands().into_iter().flat_map(|it| it.issued.words).collect();
+        assert_eq!(words, ["slow", "fast", "send"]);
+    }
 }

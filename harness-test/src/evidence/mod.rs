@@ -5,7 +5,6 @@ mod journal;
 mod read;
 mod recording;
 mod replay;
-mod secrets;
 mod store;
 mod write;
 
@@ -14,7 +13,6 @@ pub use journal::Journaled;
 pub use read::{Damage, Harm, StoredTrace};
 pub use recording::Recording;
 pub use replay::{Replay, Subject};
-pub use secrets::REDACTED;
 pub use store::Store;
 pub(crate) use write::Given;
 pub use write::TraceWriter;

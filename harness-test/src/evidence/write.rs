@@ -16,10 +16,10 @@ use super::format::{
     Header, Issued, Origin, Record, Returned, Spilled, UsedFile, VERSION, files_beside, seal,
     unseal,
 };
-use super::secrets::redact;
 use crate::base::error::Error;
 use crate::base::json::{child_pointer, decode, to_text, to_value};
 use crate::base::lock;
+use crate::base::secrets::redact;
 use crate::base::text::sha256;
 
 /// A value of more bytes than this is stored beside the trace.
@@ -100,8 +100,8 @@ impl TraceWriter {
     }
 
     /// Adds the `model` line that replays a live provider's reply.
-    pub fn recorded(&self, words: Vec<String>) -> io::Result<()> {
-        self.append(&Record::Recorded { words })
+    pub fn recorded(&self, asked: u64, words: Vec<String>) -> io::Result<()> {
+        self.append(&Record::Recorded { words, asked })
     }
 
     /// Says that the commands so far are now the test `name`, so the journal may be pruned.

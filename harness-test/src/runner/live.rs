@@ -10,6 +10,7 @@ use super::play::check_expected;
 use super::scenarios::files_among;
 use super::stage::Stage;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::lock;
 use crate::command::Command;
 use crate::evidence::{Origin, Store};
 use crate::scenario::{Scenario, Statement, Step, test_name};
@@ -99,6 +100,14 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
                         refusal.to_json()
                     }
                 };
+                if let [_, flag, status, ..] = &lock(&stage.last_live_reply)[..]
+                    && flag == "--error"
+                {
+                    return Err(unanswered(
+                        step,
+                        &format!("the provider's last answer was {status}"),
+                    ));
+                }
                 last = Some((step, result));
             }
             (Statement::Expect(expect), Some((of, result))) => {
@@ -107,5 +116,15 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
             _ => {}
         }
     }
-    Ok(())
+    match last.filter(|_| lock(&stage.last_live_reply).is_empty()) {
+        Some((step, _)) => Err(unanswered(step, "no request reached the provider")),
+        None => Ok(()),
+    }
+}
+
+/// An `expect` that nothing happened holds of a model that said nothing.
+fn unanswered(step: &Step, why: &str) -> Diagnostic {
+    Diagnostic::new("the model gave no reply to judge")
+        .at(step.place(), why)
+        .help("check the URL and the key; the trace has the provider's own words")
 }

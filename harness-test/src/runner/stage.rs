@@ -1,11 +1,12 @@
 //! Where a scenario is played: a session, with all that happens in it recorded.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::lock;
 use crate::command::Command;
 use crate::evidence::{Record, Recording};
 use crate::scenario::{Expect, Step};
@@ -16,6 +17,8 @@ pub(super) struct Stage {
     pub(super) session: Session,
     pub(super) recording: Arc<Recording>,
     pub(super) executor: Runtime,
+    /// The words of the `model` line for the provider's newest reply.
+    pub(super) last_live_reply: Arc<Mutex<Vec<String>>>,
 }
 
 impl Stage {
@@ -31,11 +34,16 @@ impl Stage {
         let (events, replies) = (recording.clone(), recording.clone());
         let on_event = Arc::new(move |event: &str| events.event(event));
         let mut session = Session::new(launcher.clone(), 1, Arc::new(log), on_event);
+        let last_live_reply = Arc::<Mutex<Vec<_>>>::default();
         if let Some(upstream) = upstream {
-            let on_reply = move |words| replies.add(&Record::Recorded { words });
+            let last = last_live_reply.clone();
+            let on_reply = move |asked, words| {
+                lock(&last).clone_from(&words);
+                replies.add(&Record::Recorded { words, asked });
+            };
             session = session.live(upstream, Arc::new(on_reply));
         }
-        Ok(Self { session, recording, executor })
+        Ok(Self { session, recording, executor, last_live_reply })
     }
 
     pub(super) async fn execute(&self, step: &Step, command: &Command) -> Executed {

@@ -1,5 +1,6 @@
 //! Gets a real provider's reply to a request that the script has none for.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -12,20 +13,21 @@ use crate::wire::upstream;
 pub(crate) trait Relay: Send + Sync {
     fn fetch(&self, api: Api, raw: http::Request<Bytes>) -> BoxFuture<'_, http::Response<Bytes>>;
 
-    /// Learns of a reply that the app is about to get.
-    fn used(&self, request: &Request, completion: &Completion);
+    /// Learns of a reply that the app is about to get, to the request that `asked` others preceded.
+    fn used(&self, asked: u64, request: &Request, completion: &Completion);
 }
 
 /// The app sees our call ids, as it will in a replay, and the provider sees its own.
 pub(super) struct Live {
     relay: Arc<dyn Relay>,
+    asked: AtomicU64,
     /// Ours and the provider's, as JSON strings.
     call_ids: Mutex<Vec<(String, String)>>,
 }
 
 impl Live {
     pub(super) fn new(relay: Arc<dyn Relay>) -> Self {
-        Self { relay, call_ids: Mutex::default() }
+        Self { relay, asked: 0.into(), call_ids: Mutex::default() }
     }
 
     pub(super) async fn answer(
@@ -34,6 +36,7 @@ impl Live {
         raw: &http::Request<Bytes>,
         model: &Model,
     ) -> Completion {
+        let asked = self.asked.fetch_add(1, Ordering::Relaxed);
         let raw = upstream::unstreamed(raw).map(|body| self.with_their_ids(&body));
         let mut completion =
             upstream::completion(request.api, &self.relay.fetch(request.api, raw).await);
@@ -45,7 +48,7 @@ impl Live {
                 lock(&self.call_ids).push((quoted(id), quoted(&theirs)));
             }
         }
-        self.relay.used(request, &completion);
+        self.relay.used(asked, request, &completion);
         completion
     }
 

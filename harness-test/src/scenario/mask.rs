@@ -208,7 +208,7 @@ impl<'a> Masker<'a> {
 }
 
 /// `text` with its times, UUIDs and ports hidden.
-pub(crate) fn steady(text: &str) -> String {
+pub fn steady(text: &str) -> String {
     Masker::new(Vec::new(), Vec::new(), "", SystemTime::now()).text(text.to_owned())
 }
 

@@ -12,6 +12,7 @@ use super::read::{Scenario, Statement, Step};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::base::json::inline;
+use crate::base::secrets::without_known_keys;
 use crate::base::text::{diff, printable, read_text};
 use crate::command::{Command, readable};
 
@@ -82,14 +83,8 @@ impl<'a> Snapshot<'a> {
                 steady_logs(&mut result);
             }
             masker.apply(&mut result, matches!(command, Command::State) && !is_refusal);
-            Some((
-                step,
-                format!(
-                    "$ {}\n{}",
-                    printable(&step.line()),
-                    readable(command, &result, is_refusal)
-                ),
-            ))
+            let shown = readable(command, &result, is_refusal);
+            Some((step, format!("$ {}\n{}", printable(&step.line()), without_known_keys(&shown))))
         };
         Rendered(self.results.into_iter().filter_map(block).collect())
     }

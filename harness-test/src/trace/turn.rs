@@ -258,7 +258,7 @@ impl Trace {
             outcome: self.outcome(run),
             answer: match &record.end {
                 Some(End::Completed { answer }) if !thread.direct => {
-                    answer.clone().or_else(|| self.last_words(run))
+                    self.answer(run, answer.as_deref())
                 }
                 _ => None,
             },
@@ -273,6 +273,17 @@ impl Trace {
             stop_reason: record.stop_reason.clone().flatten(),
             tool_calls,
         }
+    }
+
+    /// What the app says that the person was `told`, or else the model's last words.
+    fn answer(&self, run: RunKey, told: Option<&str>) -> Option<String> {
+        let Some(told) = told else { return self.last_words(run) };
+        // What is shown to a person may open with a banner, which changes with any release.
+        let after_banner = self.last_words(run).filter(|words| {
+            self.thread_of(run).profile.reports_for_display
+                && told.trim_end().ends_with(words.trim_end())
+        });
+        after_banner.or_else(|| (!told.is_empty()).then(|| told.to_owned()))
     }
 
     pub(super) fn tool_calls(&self, run: RunKey) -> Vec<ToolCall> {

@@ -17,6 +17,10 @@ use super::protocol::{LIVE_VARIABLE, ROOT_VARIABLE, SCRATCH_VARIABLE};
 use crate::agent::provider_env::{DUMMY_KEY, is_credential};
 use crate::base::error::Error;
 
+/// A scratch folder's name is this, and so many random characters.
+const SCRATCH_PREFIX: &str = "harness-";
+const SCRATCH_RANDOM: usize = 6;
+
 /// How to start a worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Launcher {
@@ -95,7 +99,12 @@ impl Launcher {
             io::Error::other(format!("TMPDIR, {}, cannot be used: {why}", temporary.display()))
         };
         let scratch = (temporary.canonicalize())
-            .and_then(|temporary| TempDir::with_prefix_in("harness-", temporary))
+            .and_then(|temporary| {
+                tempfile::Builder::new()
+                    .prefix(SCRATCH_PREFIX)
+                    .rand_bytes(SCRATCH_RANDOM)
+                    .tempdir_in(temporary)
+            })
             .map_err(|error| unfit(&error))?;
         // `{dir}` is put into text and into JSON alike.
         let needs_escape = |c: char| c == '"' || c == '\\' || c.is_control();
@@ -125,6 +134,18 @@ impl Launcher {
             .envs(self.env.iter().cloned());
         Ok(Launched { child: command.spawn()?, control, scratch, status: None })
     }
+}
+
+/// `text` without the random part of any worker's folders.
+pub fn without_scratch_names(text: &str) -> String {
+    let is_ours = |rest: &&str| rest.starts_with("/dir") || rest.starts_with("/home");
+    let rest = |piece| {
+        Some(piece)
+            .and_then(|piece: &str| piece.get(SCRATCH_RANDOM..))
+            .filter(is_ours)
+            .unwrap_or(piece)
+    };
+    text.split(SCRATCH_PREFIX).map(rest).collect::<Vec<_>>().join(SCRATCH_PREFIX)
 }
 
 pub(super) fn dir_in(scratch: &Path) -> PathBuf {

@@ -26,8 +26,8 @@ pub trait Upstream: Send + Sync {
     fn is_secret(&self, value: &OsStr) -> bool;
 }
 
-/// Hears of each live reply, as the words of the `model` line that replays it.
-pub type OnRecorded = Arc<dyn Fn(Vec<String>) + Send + Sync>;
+/// Hears of each live reply, by its request's number and the words of the `model` line that replays it.
+pub type OnRecorded = Arc<dyn Fn(u64, Vec<String>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Live {
@@ -103,7 +103,7 @@ impl Relay for ThroughParent {
         })
     }
 
-    fn used(&self, request: &Request, completion: &Completion) {
-        self.outbox.send(USED, &words_replaying(completion, request));
+    fn used(&self, asked: u64, request: &Request, completion: &Completion) {
+        self.outbox.send(USED, &(asked, words_replaying(completion, request)));
     }
 }

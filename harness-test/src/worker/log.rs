@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::Error;
 use crate::base::lock;
+use crate::base::secrets::without_known_keys;
 use crate::command::{Level, LogQuery, LogSource};
 
 /// One read looks at no more than the newest part of this size.
@@ -106,7 +107,7 @@ impl Log {
                 io::Seek::rewind(file)?;
                 writeln!(file, "{:016x}", RandomState::new().hash_one(SystemTime::now()))?;
             }
-            file.write_all(lines.as_bytes())
+            file.write_all(without_known_keys(&lines).as_bytes())
         };
         // A full disk loses the log's records, and should not lose the command's result as well.
         append(file).ok();

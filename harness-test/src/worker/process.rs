@@ -240,8 +240,8 @@ impl Pump {
                 (Some(FETCH), request) => self.fetch(request),
                 (Some(USED), words) => {
                     let words = serde_json::from_str(&words.replace(&self.jobs.dir, "{dir}"));
-                    if let (Some(live), Ok(words)) = (&self.live, words) {
-                        (live.on_recorded)(words);
+                    if let (Some(live), Ok((asked, words))) = (&self.live, words) {
+                        (live.on_recorded)(asked, words);
                     }
                 }
                 (Some(RECORD), record) => {

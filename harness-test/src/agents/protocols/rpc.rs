@@ -14,6 +14,7 @@ use super::{LARGEST_MESSAGE, Program};
 use crate::base::error::{Code, Error};
 use crate::base::json::brief;
 use crate::base::lock;
+use crate::base::text::shorten;
 
 const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;
@@ -220,6 +221,13 @@ impl Link {
                     batch.into_iter().for_each(|message| self.route(message));
                 }
                 Ok(message) if is_message(&message) => self.route(message),
+                // Whoever waits for it would wait in vain.
+                Err(error) if text.starts_with('{') && text.contains(r#""jsonrpc""#) => {
+                    let shown = shorten(text.trim(), 200);
+                    self.life
+                        .kill_for(format!("sent a message that is not JSON ({error}): {shown}"));
+                    break;
+                }
                 // A banner or a stray print does no harm.
                 _ => self.life.log.add(&line),
             }

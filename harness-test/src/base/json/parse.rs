@@ -59,7 +59,11 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 /// The JSON in `text`, or else the text itself: tools return either.
 pub fn parse_or_text(text: &str) -> Value {
     let survey = Survey::of(text);
-    (survey.depth <= DEEPEST).then(|| survey.decode(text).ok()).flatten().unwrap_or(text.into())
+    let parsed = (survey.depth <= DEEPEST).then(|| survey.decode::<Value>(text).ok()).flatten();
+    // A lone `3.10` is as likely a version, and 3.1 would be another.
+    let is_respelt =
+        |value: &Value| value.as_number().is_some_and(|n| n.to_string() != text.trim());
+    parsed.filter(|value| !is_respelt(value)).unwrap_or(text.into())
 }
 
 /// Whether an app's value nests deeper than [`DEEPEST`].
@@ -206,6 +210,11 @@ mod tests {
         let text = format!(r#"{{"a\"1.5": [{typed}]}}"#);
         assert_eq!(parse_or_text(&text)["a\"1.5"][0].to_string(), shown);
         assert_eq!(check(&text).is_ok(), !shown.starts_with('"'));
+    }
+
+    #[test]
+    fn a_lone_number_is_text_if_it_would_be_spelt_otherwise() {
+        assert_eq!(["3.1", "3.10"].map(parse_or_text), [Value::from(3.1), "3.10".into()]);
     }
 
     #[test]

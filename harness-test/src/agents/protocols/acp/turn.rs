@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::super::asks::Waiting;
 use super::super::rpc::{Exchange, Heard, Rpc};
-use super::super::{Program, pick, sender};
+use super::super::{LARGEST_MESSAGE, Program, pick, sender};
 use crate::agent::{Answer, Ask, CallRef, Ending, RunContext};
 use crate::base::background::within;
 use crate::base::error::{Error, Result};
@@ -23,6 +23,8 @@ struct Turn<'a> {
     waiting: Waiting,
     /// The calls that have not ended, by the agent's id for each, as its updates have left them.
     calls: HashMap<String, Value>,
+    /// What the agent has told the person since its last call.
+    said: String,
     is_cancelled: bool,
 }
 
@@ -38,8 +40,8 @@ pub(super) async fn run(
     }
     let params = json!({ "sessionId": session, "prompt": prompt, "_meta": sender(cx) });
     let exchange = rpc.begin("session/prompt", params);
-    let (waiting, calls) = Default::default();
-    let mut turn = Turn { program, cx, exchange, waiting, calls, is_cancelled: false };
+    let (waiting, calls, said) = Default::default();
+    let mut turn = Turn { program, cx, exchange, waiting, calls, said, is_cancelled: false };
     let response = loop {
         tokio::select! {
             biased;
@@ -52,6 +54,11 @@ pub(super) async fn run(
                 break response;
             },
         }
+        if turn.said.len() > LARGEST_MESSAGE {
+            return Err(rpc
+                .broke(&format!("said over {} MiB at once", LARGEST_MESSAGE >> 20))
+                .into());
+        }
     };
     turn.withdraw_asks();
     let response = response.map_err(|error| rpc.refused("session/prompt", &error))?;
@@ -62,7 +69,7 @@ pub(super) async fn run(
         }
         _ => {
             within(LATE_UPDATES, turn.hear_calls_end()).await.transpose()?;
-            Ok(Ending::Done)
+            Ok(Ending::Answered(turn.said))
         }
     }
 }
@@ -108,6 +115,11 @@ impl Turn<'_> {
     }
 
     fn update(&mut self, update: &Value) {
+        match update["sessionUpdate"].as_str() {
+            Some("agent_message_chunk") => self.said.extend(update["content"]["text"].as_str()),
+            Some("tool_call") => self.said.clear(),
+            _ => {}
+        }
         let Some(id) = update["toolCallId"].as_str() else { return };
         let call = merged(self.calls.remove(id), update);
         match call["status"].as_str() {

@@ -156,7 +156,7 @@ impl AgUi {
             }
             Some("cancelled") => Ending::Cancelled,
             _ if conversation.has_custom_interrupt => return Err(CUSTOM_INTERRUPT.into()),
-            _ => conversation.answer().map_or(Ending::Done, Ending::Answered),
+            _ => Ending::Answered(conversation.answer().unwrap_or_default()),
         })
     }
 

@@ -162,6 +162,7 @@ fn output(result: &Value) -> Result<Value> {
         return Err(said.unwrap_or_else(|| inline(result)).into());
     }
     Ok(match (&result["structuredContent"], text) {
+        (Value::Null, Some(text)) if text.starts_with('"') => text.into(),
         (Value::Null, Some(text)) => parse_or_text(&text),
         (Value::Null, None) => result["content"].clone(),
         (structured, _) => structured.clone(),

@@ -41,14 +41,15 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is ours")
 });
 
-/// `text` without the secrets in it. JSON stays JSON.
-pub(super) fn redact(text: &str) -> Cow<'_, str> {
-    let mut text = Cow::Borrowed(text);
-    for secret in FROM_ENVIRONMENT.iter() {
-        if text.contains(secret) {
-            text = text.replace(secret, REDACTED).into();
-        }
-    }
+/// `text` without the keys that the environment has, which are sure to be secrets.
+pub(crate) fn without_known_keys(text: &str) -> Cow<'_, str> {
+    let found = FROM_ENVIRONMENT.iter().filter(|secret| text.contains(*secret));
+    found.fold(text.into(), |text, secret| text.replace(secret, REDACTED).into())
+}
+
+/// `text` without anything that looks like a secret. JSON stays JSON.
+pub(crate) fn redact(text: &str) -> Cow<'_, str> {
+    let mut text = without_known_keys(text);
     // The pattern is slow beside these, and next to no line needs it.
     let lower = text.to_ascii_lowercase();
     if ["authorization", "api-key", "api_key", "apikey"].iter().any(|name| lower.contains(name)) {
