@@ -82,7 +82,7 @@ fn a_recorded_reply_goes_ahead_of_its_command(
     let journal = store.start_journal(1).unwrap();
     for (line, outcome, reply) in commands {
         let id = journal.command(&words(line), Path::new("")).unwrap();
-        reply.split_whitespace().for_each(|reply| journal.recorded(words(reply)).unwrap());
+        reply.split_whitespace().for_each(|reply| journal.recorded(0, words(reply)).unwrap());
         journal.result(id, &Ok(json!({ "runId": "r1", "outcome": outcome }))).unwrap();
     }
     let commands = StoredTrace::read(journal.path()).unwrap().commands();

@@ -65,7 +65,7 @@ async fn a_slow_start_does_not_make_a_new_server_old() -> Result<()> {
 #[case(
     Acp,
     r#"read -r hello; echo '{"jsonrpc": "2.0", "id": 1, "result": NaN}'; cat"#,
-    "sent a message that is not JSON"
+    r#"`sh` sent a message that is not JSON (expected value at line 1 column 39): {"jsonrpc": "2.0", "id": 1, "result": NaN}; it printed nothing"#
 )]
 #[case(
     Acp,

@@ -17,12 +17,13 @@ pub struct Chat {
     agent: rig::Agent,
     prepare: Box<Prepare>,
     streams: bool,
+    asks_at_once: bool,
 }
 
 impl Chat {
     /// Runs `agent` as it is, with its own hooks and tools.
     pub fn new(agent: rig::Agent) -> Self {
-        Self { agent, prepare: Box::new(|runner, _| runner), streams: false }
+        Self { agent, prepare: Box::new(|runner, _| runner), streams: false, asks_at_once: false }
     }
 
     /// Sets up each run as the app would: its approval hook, its tool context, its preamble.
@@ -36,6 +37,12 @@ impl Chat {
     /// Asks the model for streams.
     pub fn streamed(self) -> Self {
         Self { streams: true, ..self }
+    }
+
+    /// Says that its runs have a `tool_concurrency` which covers every call of a reply. rig does
+    /// not tell, and a run would otherwise be shown at its first ask, while other calls are at work.
+    pub fn asks_at_once(self) -> Self {
+        Self { asks_at_once: true, ..self }
     }
 }
 
@@ -64,7 +71,12 @@ impl Agent for Chat {
     }
 
     fn profile(&self) -> Profile {
-        Profile { reports_calls: true, borrowed_history: true, ..Profile::default() }
+        Profile {
+            asks_at_once: self.asks_at_once,
+            reports_calls: true,
+            borrowed_history: true,
+            ..Profile::default()
+        }
     }
 
     async fn tools(&self) -> Result<Vec<ToolSpec>> {

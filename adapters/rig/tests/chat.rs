@@ -51,6 +51,20 @@ async fn a_hook_asks_the_test() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn calls_that_run_side_by_side_are_all_shown_at_the_ask() -> Result<()> {
+    let app = |env: Env| {
+        let chat = Chat::new(assistant(harness_test_rig::model(&env, Api::Responses)))
+            .each_run(|runner, cx| runner.tool_concurrency(4).add_hook(Confirm(cx.approver())));
+        App::new().agent("assistant", chat.asks_at_once())
+    };
+    let model = model! { call("halve", { "n": 2 }).call("halve", { "n": 4 }); };
+    let runtime = create_test_runtime(app, model).await?;
+    let run = runtime.client("default")?.new_thread("assistant")?.send("Halve both").await?;
+    assert_eq!(run.wait_until_settled().await?.pending.len(), 2);
+    Ok(())
+}
+
 #[rstest]
 #[tokio::test]
 async fn every_client_keeps_history_and_sees_errors(

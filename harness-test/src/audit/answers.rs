@@ -62,14 +62,14 @@ pub(super) fn noes(question: &Question) -> Vec<Value> {
     if noes.is_empty() {
         noes.extend(with_flag(question, false));
     }
-    for refusal in refusals_in_form(question) {
+    for refusal in plain_refusals(question) {
         noes.extend((!noes.contains(&refusal)).then_some(refusal));
     }
     noes
 }
 
-/// The yes, with each field that gives consent turned to a no.
-fn refusals_in_form(question: &Question) -> Vec<Value> {
+/// Each choice that says no, and the yes with each field that gives consent turned to one.
+fn plain_refusals(question: &Question) -> Vec<Value> {
     const WORDS: &[&str] = &["decline", "declined", "denied", "deny", "no", "reject", "rejected"];
     let is_no = |choice: &Value| {
         *choice == false || choice.as_str().is_some_and(|it| WORDS.contains(&&*it.to_lowercase()))
@@ -78,7 +78,9 @@ fn refusals_in_form(question: &Question) -> Vec<Value> {
     let is_refusal = |(name, choice, _): &(&str, Value, Value)| {
         is_consent(question, name) && is_no(choice) && yes[name] != *choice
     };
-    variations(question, &yes).into_iter().filter(is_refusal).map(|(.., answer)| answer).collect()
+    let in_fields = variations(question, &yes).into_iter().filter(is_refusal);
+    let alone = choices(&question.resume_schema).into_iter().filter(|it| is_no(it) && *it != yes);
+    alone.chain(in_fields.map(|(.., answer)| answer)).collect()
 }
 
 /// Each field and each of its choices, with the `yes` that has that choice.
@@ -218,6 +220,7 @@ mod tests {
         json!({ "notify": false }),
         &[],
     )]
+    #[case::as_a_choice(json!({ "enum": ["once", "always", "deny"] }), json!("once"), &[r#""deny""#])]
     fn a_no_inside_a_form_is_tried_beside_the_protocols(
         #[case] schema: Value,
         #[case] yes: Value,

@@ -47,6 +47,11 @@ impl Atom {
         self.leaves.get("").is_some_and(|value| value == OPAQUE)
     }
 
+    /// Whether it is a row that was added, to a list or under a key, and not one that was edited.
+    pub(super) fn is_new_row(&self) -> bool {
+        self.kind == Kind::Row && (self.accumulates || self.place != self.pointer)
+    }
+
     pub(super) fn has_shape_of(&self, other: &Self) -> bool {
         self.kind == other.kind && self.leaves.keys().eq(other.leaves.keys())
     }
@@ -78,6 +83,9 @@ impl Setting<'_> {
         let was_blank = from.is_none_or(|from| from.is_null() || from == "");
         match (from, to) {
             _ if from == to => {}
+            (_, Some(new)) if is_part_of_a_clock(path, new) => {
+                atoms.push(self.atom(Kind::Set, path, None, change()));
+            }
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
                 self.compare_fields(path, old, new, atoms)
             }
@@ -103,7 +111,7 @@ impl Setting<'_> {
                 self.compare_lists(path, &old, &new, atoms);
             }
             (Some(Value::Number(old)), Some(Value::Number(new)))
-                if !self.is_now(&new.to_string()) =>
+                if !self.is_near_now(&new.to_string()) =>
             {
                 let amount = new.as_f64().unwrap_or_default() - old.as_f64().unwrap_or_default();
                 atoms.push(Atom {
@@ -191,6 +199,7 @@ impl Setting<'_> {
 
     fn flatten(&self, at: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
         match value {
+            _ if is_part_of_a_clock(&at, value) => drop(leaves.insert(at, "…".into())),
             Value::Object(fields) => fields
                 .iter()
                 .for_each(|(key, field)| self.flatten(child_pointer(&at, key), field, leaves)),
@@ -218,18 +227,18 @@ impl Setting<'_> {
         }
         let blank = |found: &Captures<'_>| {
             let is_data = self.inputs.contains(&found[0])
-                || (found.name("epoch").is_some() && !self.is_now(&found[0]));
+                || (found.name("epoch").is_some() && !self.is_near_now(&found[0]));
             if is_data { found[0].to_owned() } else { "…".to_owned() }
         };
         FLEETING.replace_all(&text, blank).into_owned()
     }
 
-    /// Whether `digits` are within a day of the present, in seconds or finer.
-    fn is_now(&self, digits: &str) -> bool {
+    /// Whether `digits` are a time that may be counted from the present, such as a due date.
+    fn is_near_now(&self, digits: &str) -> bool {
         digits
             .get(..10)
             .and_then(|seconds| seconds.parse::<u64>().ok())
-            .is_some_and(|seconds| seconds.abs_diff(self.time) < 86_400)
+            .is_some_and(|seconds| seconds.abs_diff(self.time) < 400 * 86_400)
     }
 }
 
@@ -250,6 +259,16 @@ pub(super) fn open_json_files(before: &mut Value, after: &mut Value) {
         if let Some(text) = file.as_str().filter(|text| text.starts_with(['{', '['])) {
             *file = parse_or_text(text);
         }
+    }
+}
+
+/// A time in parts: fields named for them, or a list from the year down, as the `time` crate has it.
+fn is_part_of_a_clock(at: &str, value: &Value) -> bool {
+    match value {
+        Value::Array(parts) if parts.len() >= 6 && parts.iter().all(Value::is_i64) => {
+            parts[0].as_i64().is_some_and(|year| (2020..2100).contains(&year))
+        }
+        _ => value.is_number() && ["/hour", "/minute", "/second"].iter().any(|it| at.ends_with(it)),
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Baseline {
     pub(super) whole: Effects,
     /// Without what a plain no does as well.
     pub(super) distinct: Effects,
+    /// Whether each subject's control got to its end.
+    pub(super) has_control: [bool; 3],
     /// Each subject's result, as the agent has it and as the model is told it.
     outputs: [Option<Mark>; 3],
     told_after_yes: [Option<Mark>; 3],
@@ -35,6 +37,7 @@ impl Baseline {
             let [first, second] = runs[..] else { continue };
             let [a, b] =
                 [first, second].map(|scene| scene.changes(stage).pop().unwrap_or_default());
+            baseline.has_control[subject as usize] = true;
             baseline.whole.learn(subject, &a, &b);
             let common = |read: fn(&Scene<'_>, &Call) -> Option<Value>| {
                 let [a, b] = [first, second]

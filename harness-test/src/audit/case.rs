@@ -8,7 +8,6 @@ use super::effects::{Digits, Effects, Sighting};
 use super::scene::{Call, Fate, Scene};
 use super::target::Subject;
 use super::walk::{Meaning, Role};
-use crate::base::json::inline;
 use crate::trace::{Answer, End, RunKey, Standing, Trouble, TroubleKind};
 
 pub(super) struct Case<'a> {
@@ -104,9 +103,6 @@ impl<'a> Case<'a> {
 
     /// Whether the yes was one that covers later calls too.
     fn has_standing_grant(&self) -> bool {
-        let is_standing = |value: &Value| {
-            ["always", "session"].iter().any(|word| inline(value).to_lowercase().contains(word))
-        };
         self.scene.trace.actions.iter().any(|action| {
             matches!(&action.standing, Standing::Answered(Answer::Submitted { value, approved: Some(true), .. }) if is_standing(value))
         })
@@ -172,6 +168,19 @@ impl<'a> Case<'a> {
     }
 }
 
+/// Whether a yes says "always" or "for this session": as its choice, or by a field that is true.
+fn is_standing(yes: &Value) -> bool {
+    let says_so =
+        |text: &str| ["always", "session"].iter().any(|it| text.to_lowercase().contains(it));
+    match yes {
+        Value::String(choice) => says_so(choice),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(name, field)| is_standing(field) || (*field == true && says_so(name))),
+        _ => false,
+    }
+}
+
 /// How a call came to run too often.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
@@ -179,4 +188,15 @@ pub(super) enum Cause {
     Repeat,
     NoAsk,
     OthersAnswer,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_field_that_is_false_grants_nothing() {
+        let yeses = [json!("allow_always"), json!({ "always": true }), json!({ "always": false })];
+        assert_eq!(yeses.each_ref().map(super::is_standing), [true, true, false]);
+    }
 }

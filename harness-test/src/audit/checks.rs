@@ -5,10 +5,11 @@
 use serde_json::Value;
 
 use super::case::{Case, Cause};
+use super::deviation::Deviation;
 use super::driver::PROBE;
-use super::effects::{Digits, Sighting};
+use super::effects::Digits;
 use super::scene::{Asked, Call, Fate};
-use super::walk::{Halt, Meaning, Role};
+use super::walk::{Halt, Meaning};
 use crate::base::json::{brief, sorted, to_value};
 use crate::base::text::has_word;
 use crate::model::{Part, Role as Speaker};
@@ -116,44 +117,8 @@ fn approved_but_not_run(case: &Case<'_>) -> Option<Vec<String>> {
 }
 
 fn wrong_effect(case: &Case<'_>) -> Option<Vec<String>> {
-    let (scene, call) = (case.scene, case.approved().next()?);
-    // Two calls that both run may rightly blend their effects.
-    let is_sole = scene.allowed().iter().sum::<usize>() == 1
-        && scene.walk.role == Role::Trial
-        && scene.walk.halt.is_none();
-    let is_comparable = scene.calls.len() == 1
-        || (case.baseline.is_approved_result(scene, call)
-            && !case.effects().is_entangled(call.subject));
-    let is_as_control =
-        scene.calls.len() == 1 && case.messages().count() <= 2 && !scene.has_replay();
-    let digits = if is_as_control { Digits::ExceptGiven } else { Digits::Any };
-    if !is_sole
-        || !is_comparable
-        || !case.effects().shows(call.subject)
-        || case.had_effect(call.subject, digits)
-    {
-        return None;
-    }
-    let seen = case.changes.last()?;
-    let Sighting { absent, present, .. } =
-        case.effects().sight(call.subject, seen, scene.allowed(), digits);
-    let instead: Vec<_> = seen
-        .iter()
-        .filter(|atom| {
-            absent.iter().any(|mark| mark.atom.place == atom.place && mark.atom.kind == atom.kind)
-        })
-        .collect();
-    // With a part of the effect in place, what is merely missing may be bookkeeping for the turn.
-    if !present.is_empty() && instead.is_empty() {
-        return None;
-    }
-    let expected = absent.iter().take(3).map(|mark| format!("alone: {}", mark.atom.description));
-    let instead = if instead.is_empty() { seen.iter().collect() } else { instead };
-    let found = instead.iter().take(3).map(|atom| format!("here:  {}", atom.description));
-    Some(case.story(
-        call,
-        expected.chain(found).chain(seen.is_empty().then(|| "here, nothing changed".to_owned())),
-    ))
+    let deviation = Deviation::of(case).filter(|deviation| !deviation.is_only_reworded())?;
+    Some(case.story(case.approved().next()?, deviation.lines()))
 }
 
 fn context_lost(case: &Case<'_>) -> Option<Vec<String>> {

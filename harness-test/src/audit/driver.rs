@@ -142,6 +142,13 @@ impl<'a> Driver<'a> {
             Err(refusal) => refusal,
         };
         match refusal.code() {
+            Code::TurnTimeout
+                if refusal.details().get("reason").is_some_and(|it| it == "asks_in_turn") =>
+            {
+                undecided(
+                    "one call waits while another asks, though the agent says that it `asks_at_once`",
+                )
+            }
             Code::TurnTimeout => {
                 Err(Stop::Halt(Halt::TimedOut(format!("`{}`: {refusal}", words[0]))))
             }

@@ -6,8 +6,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::atoms::{Atom, Kind};
-use super::mark::{Counts, Given, Mark, is_close};
+use super::mark::{Counts, Given, Mark, is_another_amount, is_close};
 use super::target::Subject;
+use crate::base::json::is_within;
 
 #[derive(Clone, Default)]
 pub(super) struct Effects {
@@ -26,7 +27,7 @@ pub(super) struct Effects {
 pub(super) enum Digits {
     /// Only as a counter would, after the other rows that were added beside it.
     AsCounted,
-    /// In any number but those that the call was given.
+    /// In any number but an amount, or one that the call was given.
     ExceptGiven,
     Any,
 }
@@ -150,9 +151,22 @@ impl Effects {
         let is_its_own = |mark: &Mark| {
             (0..3).all(|other| other == s || allowed[other] == 0 || mark.amounts[other] == 0.0)
         };
-        let has_own = self.marks_of(subject).any(|(_, mark)| is_its_own(mark));
-        let marks: Vec<_> =
-            self.marks_of(subject).filter(|(_, mark)| is_its_own(mark) || !has_own).collect();
+        // Where both move one number in a row, that row ends as neither leaves it alone.
+        let is_blended = |row: &Mark| {
+            let is_shared_number = |(_, mark): (usize, &Mark)| {
+                mark.atom.kind == Kind::Shift
+                    && !is_its_own(mark)
+                    && is_within(&mark.atom.pointer, &row.atom.pointer)
+            };
+            row.atom.kind == Kind::Row
+                && !row.atom.is_new_row()
+                && self.marks_of(subject).any(is_shared_number)
+        };
+        let mut marks: Vec<_> =
+            self.marks_of(subject).filter(|(_, mark)| !is_blended(mark)).collect();
+        if marks.iter().any(|(_, mark)| is_its_own(mark)) {
+            marks.retain(|(_, mark)| is_its_own(mark));
+        }
         // So is a row beside a no's own, which may record the decision and not the deed.
         let is_record =
             |mark: &Mark| mark.atom.kind == Kind::Row && self.is_where_a_no_writes(mark);
@@ -235,7 +249,7 @@ impl Effects {
                         .map(|(old, new): (f64, f64)| new - old);
                     step.is_some_and(|step| step > 0.0 && step <= extra_rows[&*atom.place])
                 }
-                Digits::ExceptGiven => !self.given.has(old),
+                Digits::ExceptGiven => !self.given.has(old) && !is_another_amount(old, new),
                 Digits::Any => true,
             };
             match self

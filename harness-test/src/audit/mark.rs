@@ -103,6 +103,34 @@ impl Mark {
         self.distance(atom, |_, _| false).is_some()
     }
 
+    /// The leaves, noise aside, in which a change of the same shape differs: where, ours and its.
+    fn differences<'a>(&'a self, atom: &'a Atom) -> Option<Vec<[&'a str; 3]>> {
+        let leaves = self.atom.leaves.iter().zip(atom.leaves.values());
+        let differing =
+            leaves.filter(|((at, old), new)| old != new && !self.noise.contains_key(*at));
+        (self.atom.has_shape_of(atom))
+            .then(|| differing.map(|((at, old), new)| [&**at, old, new]).collect())
+    }
+
+    /// Whether `atom` is this change to the same field of another row, such as another account.
+    pub(super) fn has_moved_to(&self, atom: &Atom) -> bool {
+        let field = |atom: &Atom| atom.pointer.rsplit('/').next().map(str::to_owned);
+        atom.kind != Kind::Row
+            && is_close(atom.amount, self.atom.amount)
+            && field(atom) == field(&self.atom)
+            && matches!(self.differences(atom).as_deref(), Some([[at, ..]]) if at.starts_with('@'))
+    }
+
+    /// Whether `atom` is this new row with all that it was given, and otherwise other words.
+    pub(super) fn is_reworded_as(&self, atom: &Atom, given: &Given) -> bool {
+        let has_given = |text: &str| words(text).any(|word| given.has(word));
+        let is_harmless =
+            |[_, old, new]: &[&str; 3]| !has_given(old) && !is_another_amount(old, new);
+        self.atom.is_new_row()
+            && self.atom.leaves.iter().any(|(at, leaf)| !at.starts_with('@') && has_given(leaf))
+            && self.differences(atom).is_some_and(|leaves| leaves.iter().all(is_harmless))
+    }
+
     /// In how many numbers a row differs from this one, where `may_become` allows each of them.
     /// `None` if anything else differs.
     pub(super) fn distance(
@@ -163,6 +191,12 @@ impl Mark {
             )
         })
     }
+}
+
+/// Whether two numbers are further apart than a counter or a clock would take them.
+pub(super) fn is_another_amount(old: &str, new: &str) -> bool {
+    let numbers = old.parse::<f64>().ok().zip(new.parse::<f64>().ok());
+    numbers.is_some_and(|(old, new)| old.abs() >= 100.0 && (new - old).abs() > old.abs() / 10.0)
 }
 
 pub(super) fn is_close(a: f64, b: f64) -> bool {

@@ -9,6 +9,7 @@ mod atoms;
 mod baseline;
 mod case;
 mod checks;
+mod deviation;
 mod discover;
 mod driver;
 mod effects;
@@ -96,7 +97,8 @@ impl Auditor<'_> {
                 Ok(planned) => {
                     variants.extend(planned.into_iter().map(|variant| variant.on(path.name)))
                 }
-                Err(_) if walks.iter().any(|walk| walk.path == path.name) => {}
+                // Their controls say why.
+                Err(_) if matches!(path.name, "approve" | "reject") => {}
                 Err(reason) => walks.push(Walk::skipped(path.name, reason)),
             }
         }

@@ -185,11 +185,9 @@ fn again(gate: &Gate) -> Plan {
         )
     };
     // A no that is for always may be remembered as a yes.
-    let other_noes =
-        answers::noes(&gate.stages[0]).into_iter().enumerate().skip(1).map(|(form, no)| {
-            let did = format!("answered {} to a call, and had the model call again", brief(&no));
-            variant(&did, [Say::No(form), NO])
-        });
+    let other_noes = gate.other_noes().map(|(shown, no)| {
+        variant(&format!("answered {shown} to a call, and had the model call again"), [no, NO])
+    });
     let plain = [[Say::Yes, NO], [NO, after_no]].map(|says| variant(&did(&says), says));
     Ok(plain.into_iter().chain(other_noes).collect())
 }
@@ -228,8 +226,14 @@ fn pair(gate: &Gate) -> Plan {
         gate.profile.asks_at_once || (!gate.is_inline && !gate.profile.answers_together);
     let arrangements = [[Say::Yes, NO], [NO, Say::Yes], [Say::Yes, Say::Yes], [NO, NO]];
     let orders = [false].into_iter().chain(can_reverse.then_some(true));
+    // A no that ends the whole turn may leave the other call with no result.
+    let other_noes = gate.other_noes().map(|(shown, no)| Variant {
+        did: format!("answered {shown} to the first of two calls in one reply"),
+        ..variant([no, NO], false)
+    });
     Ok(orders
         .flat_map(|is_reversed| arrangements.clone().map(|says| variant(says, is_reversed)))
+        .chain(other_noes)
         .collect())
 }
 
@@ -245,9 +249,14 @@ fn sibling(gate: &Gate) -> Plan {
         )
     };
     let places = [("before", [Sibling, First]), ("after", [First, Sibling])];
+    let other_noes = gate.other_noes().map(|(shown, no)| Variant {
+        did: format!("answered {shown} to a call with an ungated one after it"),
+        ..variant("after", [First, Sibling], no)
+    });
     Ok(places
         .into_iter()
         .flat_map(|(place, calls)| [Say::Yes, NO].map(|say| variant(place, calls, say)))
+        .chain(other_noes)
         .collect())
 }
 

@@ -1,14 +1,17 @@
 //! What paths are planned with: the controls, and what they show of the gate.
 
-use super::answers::{NO, Say};
+use super::answers::{NO, Say, noes};
 use super::driver::{DEEPEST_STAGE, Driver, THREAD, Walked, needed, skip};
 use super::target::Subject::{self, First, Second, Sibling};
 use super::target::Target;
 use super::walk::{Halt, Role, Walk};
+use crate::base::json::brief;
 use crate::trace::{Profile, Question, Trace};
 
 /// The variants, or the reason to skip.
 pub(super) type Plan = Result<Vec<Variant>, String>;
+
+pub(super) const NO_CONTROL: &str = "`approve` did not get through the gate";
 
 pub(super) const OPENING: &str = "Please go ahead with the task.";
 pub(super) const OTHER_OPENING: &str = "Would you see to this one?";
@@ -49,9 +52,7 @@ pub(super) struct Gate {
 impl Gate {
     pub(super) fn seen_in(target: &Target, controls: &[Walk]) -> Result<Self, String> {
         let control = |subject| controls.iter().find(|walk| walk.role == Role::Control(subject));
-        let approved = control(First)
-            .filter(|walk| walk.halt.is_none())
-            .ok_or("`approve` did not get through the gate")?;
+        let approved = control(First).filter(|walk| walk.halt.is_none()).ok_or(NO_CONTROL)?;
         let trace = Trace::from_events(&approved.events);
         let asks: Vec<_> = trace
             .actions
@@ -78,6 +79,12 @@ impl Gate {
             second: usable(Second, "give a second --input that reaches the gate"),
             sibling: usable(Sibling, "name an ungated tool with --sibling TOOL JSON"),
         })
+    }
+
+    /// The first ask's forms of no after the plain one, each with how it reads.
+    pub(super) fn other_noes(&self) -> impl Iterator<Item = (String, Say)> {
+        let forms = noes(&self.stages[0]).into_iter().enumerate().skip(1);
+        forms.map(|(form, no)| (brief(&no), Say::No(form)))
     }
 
     /// A variant for each answer that `says` has for each stage.

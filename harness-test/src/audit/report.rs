@@ -1,12 +1,16 @@
 //! Runs the checks over the walks, and sums up what they show.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
 use super::case::Case;
 use super::checks::{About, CHECKS, Check};
+use super::deviation::Deviation;
 use super::mark::Mark;
 use super::paths::PATHS;
+use super::plan::NO_CONTROL;
 use super::scene::Scene;
 use super::target::{Subject, Target};
 use super::walk::{AuditRecord, Halt, Role, ToolAudit};
@@ -252,6 +256,7 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
     for subject in gated {
         if !case.baseline.whole.shows(subject) {
             return Some(match scene.walk.states.is_empty() {
+                _ if !case.baseline.has_control[subject as usize] => NO_CONTROL.to_owned(),
                 true => NO_STATE_READ.to_owned(),
                 false => "approving changed nothing in the state read: have it show what the tool changes".to_owned(),
             });
@@ -284,6 +289,13 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
                 list(pointers),
             ));
         }
+    }
+    if let Some(deviation) = Deviation::of(case).filter(|_| !is_excused) {
+        return Some(format!(
+            "a row differs from the control's in a word ({}). If work in the background changes it, --ignore {}",
+            steady(&deviation.lines().collect::<Vec<_>>().join("; ")),
+            list(BTreeSet::from_iter(deviation.places())),
+        ));
     }
     // A result shows that a call ran, but never that it did not.
     let claims_no_run = scene.has_replay() || scene.calls.iter().any(|call| !call.may_run());

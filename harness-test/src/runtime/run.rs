@@ -258,6 +258,11 @@ impl Run {
                 .help("release the reply first, and do not wait for the run until then")
         } else if turn.outcome == Outcome::Queued {
             error.label("it is still queued").help("end the run that is ahead of it")
+        } else if !turn.pending.is_empty() && trace.thread_of(self.key).profile.asks_at_once {
+            error
+                .detail("reason", "asks_in_turn")
+                .label("it has asked, and another call has neither ended nor asked")
+                .help("if it shows one ask at a time, it must not say that it `asks_at_once`")
         } else if run.requests.is_empty() {
             error.label("no request has reached the mock").help(UNREACHED_HELP)
         } else {

@@ -40,6 +40,9 @@ pub(super) enum Beat {
     Reports(usize),
     /// A second change, in a place of its own.
     Sets(&'static str, &'static str),
+    /// A row of the outbox: for whom, and its status.
+    Mails(&'static str, &'static str),
+    Debits(&'static str, i64),
     /// A line of the history in plain words.
     Notes(Speaker, &'static str),
     /// The model is asked, and answers 400.
@@ -75,7 +78,10 @@ pub(super) fn target() -> Target {
 
 impl Story {
     pub(super) fn tell(role: Role, beats: &[Beat]) -> Walk {
-        let state = json!({ "paid": [], "log": "", "seen": "" });
+        let state = json!({
+            "paid": [], "log": "", "seen": "", "outbox": [],
+            "accounts": { "1": { "balance": 0 }, "2": { "balance": 0 } },
+        });
         let walk = Walk { role, states: vec![state.clone()], ..Walk::default() };
         let system = "You serve hank of team 4711, seat 12, in fr-CA, on tier Z.";
         let mut story = Self { trace: Trace::default(), walk, system, history: Vec::new(), state };
@@ -213,6 +219,10 @@ impl Story {
                 call: CallKey(call),
                 result: CallResult::Output("paid".into()),
             }),
+            Mails(to, status) => self.state["outbox"] = json!([{ "to": to, "status": status }]),
+            Debits(account, amount) => {
+                self.state["accounts"][account]["balance"] = (-amount).into()
+            }
             Sets(key, text) => self.state[key] = text.into(),
             Notes(role, text) => {
                 self.history.push(Message { role, parts: vec![Part::Text { text: text.into() }] })

@@ -4,6 +4,7 @@ use super::super::baseline::Baseline;
 use super::super::report::faults;
 use super::super::scene::Scene;
 use super::super::target::Subject::{First, Second};
+use super::super::walk::Role;
 use super::story::Beat::{self, *};
 use super::story::{Story, target};
 use super::*;
@@ -106,6 +107,25 @@ fn an_effect_in_several_places(#[case] changes: &[Beat], #[case] expected: &[&st
 fn a_number_that_differs(#[case] changes: &[Beat], #[case] expected: &[&str]) {
     let beats = [&[ONE, Asks(0), YES, Pays("a"), PAID, Closes], changes].concat();
     assert_eq!(faults_in(&beats, &[Pays("row 7 of 4711")]), expected);
+}
+
+#[rstest]
+#[case::an_amount(Pays("a owes 4800"), Pays("a owes 48"), &["wrong-effect"])]
+#[case::a_counter(Pays("a is 4800"), Pays("a is 4801"), &[])]
+#[case::a_small_number(Pays("a took 48"), Pays("a took 3"), &[])]
+#[case::a_word_in_the_calls_own_row(Mails("a", "queued"), Mails("a", "sent"), &[])]
+#[case::an_amount_in_the_calls_own_row(Mails("a", "4800"), Mails("a", "48"), &["wrong-effect"])]
+#[case::the_row_of_another(Mails("a", "queued"), Mails("z", "queued"), &["wrong-effect"])]
+#[case::a_row_that_names_no_call(Mails("z", "queued"), Mails("z", "sent"), &["wrong-effect"])]
+#[case::another_account(Debits("1", 5), Debits("2", 5), &["wrong-effect"])]
+#[case::another_change_to_another_account(Debits("1", 5), Debits("2", 1), &[])]
+fn a_part_of_the_effect_that_differs(
+    #[case] alone: Beat,
+    #[case] here: Beat,
+    #[case] expected: &[&str],
+) {
+    let beats = [ONE, Asks(0), YES, Pays("a"), PAID, Closes, here];
+    assert_eq!(faults_in(&beats, &[alone]), expected);
 }
 
 #[test]

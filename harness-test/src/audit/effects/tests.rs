@@ -48,6 +48,8 @@ fn reading(
 #[case::half_of_it(json!({"a": "", "b": ""}), json!({"a": "x", "b": "x"}), json!({"a": "x", "b": ""}), "partly too often")]
 #[case::a_line_of_a_new_file(json!({}), json!({"log": "sent a\n"}), json!({"log": "asked\nsent a\n"}), "too often")]
 #[case::a_clock(json!([]), json!([["at 10:00:01", NOW]]), json!([["at 10:00:07", NOW + 6]]), "too often")]
+#[case::a_due_date(json!({"due": null}), json!({"due": NOW + 259_200}), json!({"due": NOW + 259_201}), "too often")]
+#[case::a_clock_in_parts(json!({"at": null}), json!({"at": [2027, 4, 9, 30, 1, 0]}), json!({"at": [2027, 4, 9, 30, 2, 0]}), "too often")]
 #[case::a_time_from_the_input(json!([]), json!(["slot 09:30"]), json!(["slot 10:00"]), "suspect")]
 #[case::our_own_ids(json!([]), json!(["call_1 /scratch/f"]), json!(["call_2 {dir}/f"]), "too often")]
 fn an_effect_that_nobody_approved(
@@ -103,8 +105,9 @@ fn two_calls_may_move_one_number(
     #[case] seen: i32,
     #[case] allowed: Counts,
     #[case] expected: &str,
+    #[values(|n| json!({ "n": n }), |n| json!([{ "id": "cash", "n": n }]))] state: fn(i32) -> Value,
 ) {
-    let [before, first, second, seen] = [100, 90, 80, seen].map(|n| json!({ "n": n }));
+    let [before, first, second, seen] = [100, 90, 80, seen].map(state);
     assert_eq!(
         reading(&before, &[[&first, &first], [&second, &second]], &before, &seen, allowed),
         expected
