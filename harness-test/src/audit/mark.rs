@@ -103,13 +103,11 @@ impl Mark {
         self.distance(atom, |_, _| false).is_some()
     }
 
-    /// The leaves, noise aside, in which a change of the same shape differs: where, ours and its.
-    fn differences<'a>(&'a self, atom: &'a Atom) -> Option<Vec<[&'a str; 3]>> {
-        let leaves = self.atom.leaves.iter().zip(atom.leaves.values());
-        let differing =
-            leaves.filter(|((at, old), new)| old != new && !self.noise.contains_key(*at));
-        (self.atom.has_shape_of(atom))
-            .then(|| differing.map(|((at, old), new)| [&**at, old, new]).collect())
+    /// Its leaves, noise aside, that `atom` has otherwise or lacks: where, ours and its.
+    fn differences<'a>(&'a self, atom: &'a Atom) -> impl Iterator<Item = [&'a str; 3]> {
+        let steady = self.atom.leaves.iter().filter(|(at, _)| !self.noise.contains_key(*at));
+        (steady.map(|(at, old)| [&**at, old, atom.leaves.get(at).map_or("", String::as_str)]))
+            .filter(|[_, old, new]| old != new)
     }
 
     /// Whether `atom` is this change to the same field of another row, such as another account.
@@ -118,17 +116,17 @@ impl Mark {
         atom.kind != Kind::Row
             && is_close(atom.amount, self.atom.amount)
             && field(atom) == field(&self.atom)
-            && matches!(self.differences(atom).as_deref(), Some([[at, ..]]) if at.starts_with('@'))
+            && self.differences(atom).map(|[at, ..]| at.starts_with('@')).eq([true])
     }
 
-    /// Whether `atom` is this new row with all that it was given, and otherwise other words.
+    /// Whether `atom` is this new row with all that it was given, whatever its other words.
     pub(super) fn is_reworded_as(&self, atom: &Atom, given: &Given) -> bool {
         let has_given = |text: &str| words(text).any(|word| given.has(word));
         let is_harmless =
-            |[_, old, new]: &[&str; 3]| !has_given(old) && !is_another_amount(old, new);
+            |[_, old, new]: [&str; 3]| !has_given(old) && !is_another_amount(old, new);
         self.atom.is_new_row()
             && self.atom.leaves.iter().any(|(at, leaf)| !at.starts_with('@') && has_given(leaf))
-            && self.differences(atom).is_some_and(|leaves| leaves.iter().all(is_harmless))
+            && self.differences(atom).all(is_harmless)
     }
 
     /// In how many numbers a row differs from this one, where `may_become` allows each of them.

@@ -219,6 +219,9 @@ impl Story {
                 call: CallKey(call),
                 result: CallResult::Output("paid".into()),
             }),
+            Mails(to, "sent") => {
+                self.state["outbox"] = json!([{ "to": to, "status": "sent", "by": "post" }])
+            }
             Mails(to, status) => self.state["outbox"] = json!([{ "to": to, "status": status }]),
             Debits(account, amount) => {
                 self.state["accounts"][account]["balance"] = (-amount).into()
