@@ -303,3 +303,23 @@ fn the_report_shows_the_rejected_void_and_saves_its_scenario() {
         std::fs::read_to_string(saved.path().join("voidInvoice-ran-without-approval.scenario"));
     assert!(scenario.unwrap().ends_with("--path reject\n"));
 }
+
+/// Pays, and holds the money while it asks.
+#[tool]
+async fn pay(balance: &Arc<Mutex<i64>>, cx: &ToolContext, cents: i64) -> Result<bool> {
+    *balance.lock().unwrap() -= cents;
+    let is_approved = cx.confirm(json!({})).await?;
+    *balance.lock().unwrap() += if is_approved { 0 } else { cents };
+    Ok(is_approved)
+}
+
+#[test]
+fn money_that_is_held_for_an_ask_is_not_blamed_on_another_threads_answer() {
+    let app = |env: Env| {
+        let balance = Arc::new(Mutex::new(1000));
+        let bank = ToolLoop::new(&env).tool(pay::tool(&balance));
+        App::new().agent("bank", bank).state(move || json!({ "balance": *balance.lock().unwrap() }))
+    };
+    let audit = audit(app, "bank").tool("pay", json!({ "cents": 70 })).path("threads");
+    audit.second_input(json!({ "cents": 9 })).run().unwrap().assert_passed();
+}

@@ -90,6 +90,7 @@ impl<'a> Case<'a> {
                 return None;
             }
             Fate::NeverAsked => Cause::NoAsk,
+            Fate::Unanswered if self.showed_while_it_waited(call.subject) => return None,
             Fate::Unanswered if approved().next().is_some() => Cause::OthersAnswer,
             _ if approved().any(|other| {
                 self.effects().shows(other.subject) && self.sight(other.subject).present.is_empty()
@@ -99,6 +100,12 @@ impl<'a> Case<'a> {
             }
             _ => Cause::Refusal,
         })
+    }
+
+    /// Whether its effect was there before any answer, as funds that are held for an ask are.
+    fn showed_while_it_waited(&self, subject: Subject) -> bool {
+        let [waiting, _, ..] = &self.changes[..] else { return false };
+        !self.effects().sight(subject, waiting, [0; 3], Digits::Any).excess.is_empty()
     }
 
     /// Whether the yes was one that covers later calls too.

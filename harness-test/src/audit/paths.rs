@@ -338,6 +338,7 @@ fn threads(gate: &Gate) -> Plan {
                     }
                     waiting.push((driver.thread.clone(), asked?));
                 }
+                driver.look()?;
                 let (thread, ask) = waiting.swap_remove(answered);
                 driver.thread = thread;
                 match driver.answer(ask, &Say::Yes, &[])? {

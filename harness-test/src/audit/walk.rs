@@ -134,7 +134,8 @@ pub(super) fn leave_out_the_unchanged(mut states: Vec<&mut Value>) {
         }
         Value::Array(rows) => {
             for (at, row) in rows.iter_mut().enumerate() {
-                if others.iter().all(|other| other.get(at) == Some(row)) {
+                // A number takes no more room than a blank, and may be a part of a date.
+                if !row.is_number() && others.iter().all(|other| other.get(at) == Some(row)) {
                     others.iter_mut().for_each(|other| other[at] = Value::Null);
                     *row = Value::Null;
                 }

@@ -74,6 +74,15 @@ fn an_optional_reply_outlives_other_runs_until_the_one_before_is_taken() {
 }
 
 #[test]
+fn only_a_reply_with_a_delay_is_delayed() {
+    let model = Model::new().reply(Reply::new().delay(Duration::from_secs(1))).reply(Reply::new());
+    assert_eq!(
+        [1, 2].map(|_| model.take(&asking("hi"), None).unwrap().is_delayed()),
+        [true, false]
+    );
+}
+
+#[test]
 fn each_call_gets_a_fresh_id() {
     let model = Model::new().reply(Reply::new().call("pay", json!({})).repeat());
     let ids =
