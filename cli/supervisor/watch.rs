@@ -96,9 +96,11 @@ impl Stamps {
         changed.find(|path| code.contains(&*path.file_name().unwrap_or_default().to_string_lossy()))
     }
 
-    /// Takes what has become of the data for the agent's own doing.
+    /// Takes what has become of the data for the agent's own doing. Markdown is more likely a
+    /// prompt that a person saved meanwhile.
     pub(super) fn accept_data(&mut self, newer: Self) {
-        self.data = newer.data;
+        let before = std::mem::replace(&mut self.data, newer.data);
+        self.data.extend(before.into_iter().filter(|(path, _)| has_extension(path, &["md"])));
     }
 
     pub(super) fn count(&self) -> usize {

@@ -116,6 +116,17 @@ fn what_the_agent_writes_is_no_edit() {
 }
 
 #[test]
+fn a_prompt_that_is_saved_during_a_command_is_an_edit() {
+    let agent = agent_with("# prompt.md");
+    let bench = Bench::with(&[("harness.toml", CONFIG), ("agent.sh", &agent), ("prompt.md", "")]);
+    let send = bench.held_send();
+    bench.write("prompt.md", "Be brief.");
+    bench.run("model --release");
+    send.end();
+    assert_eq!(bench.generation(), 2);
+}
+
+#[test]
 fn watch_names_the_files_that_count() {
     let config = format!("watch = [\"prompt.txt\"]\n{CONFIG}");
     let bench = Bench::with(&[("harness.toml", &config), ("prompt.txt", ""), ("other.py", "")]);

@@ -1,5 +1,6 @@
 //! `cargo harness` in a folder with a `harness.toml` and no Cargo project.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use assert_cmd::Command;
@@ -29,12 +30,16 @@ fn each_protocol_passes_its_scenario() -> Result<()> {
 
 #[rstest::rstest]
 #[case::a_missing_program("command = ['./desk']", "begin a path in the project with `{root}/`")]
+#[case::a_script_with_crlf("command = ['{root}/crlf.sh']", "must not end in CRLF")]
 #[case::a_mistake("comand = []", "--> harness.toml:3:1")]
 fn no_snapshot_can_accept_an_agent_that_cannot_start(
     #[case] key: &str,
     #[case] told: &str,
 ) -> Result<()> {
     let root = project(&format!("[agents.desk]\nprotocol = 'acp'\n{key}"))?;
+    let script = root.path().join("crlf.sh");
+    std::fs::write(&script, "#!/bin/sh\r\n")?;
+    std::fs::set_permissions(script, PermissionsExt::from_mode(0o755))?;
     std::fs::create_dir(root.path().join("scenarios"))?;
     std::fs::write(root.path().join("scenarios/hello.scenario"), "send desk Hello")?;
     let mut test = cargo_harness("test", root.path())?;

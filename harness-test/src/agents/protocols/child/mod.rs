@@ -7,6 +7,7 @@ mod keeper;
 mod log;
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::process::{ChildStdin, ChildStdout, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
@@ -168,6 +169,9 @@ fn cannot_start(program: &Program, error: &std::io::Error) -> Error {
         ErrorKind::NotFound if !given.starts_with('/') => {
             "; it is looked for on PATH or from the scratch folder, so begin a path in the project \
              with `{root}/`"
+        }
+        ErrorKind::NotFound if Path::new(&given).is_file() => {
+            "; the file is there, so check its `#!` line, which must not end in CRLF"
         }
         _ => "",
     };
