@@ -17,19 +17,21 @@ const MANY: usize = 1000;
 pub fn rust_test() -> Result {
     let program = Package::Benches.build("build --release --package in-process", "in-process")?;
     let scratch = TempDir::new()?;
-    let [mut ours, mut by_hand] = [(); 2].map(|()| clean(&program, scratch.path()));
+    let [mut ours, mut by_hand, mut same_bytes] = [(); 3].map(|()| clean(&program, scratch.path()));
     let mut vercel = node("vercel.js", scratch.path());
-    let mut sides = [ours.arg("harness"), by_hand.arg("by-hand"), &mut vercel]
-        .map(|command| (command.arg("3000"), Vec::new()));
+    let mut sides =
+        [ours.arg("harness"), by_hand.arg("by-hand"), same_bytes.arg("same-bytes"), &mut vercel]
+            .map(|command| (command.arg("3000"), Vec::new()));
     for _ in 0..5 {
         for (command, times) in &mut sides {
             times.push(output(command)?.trim().parse()?);
         }
     }
-    let [ours, by_hand, vercel] = sides.map(|(_, times)| median(times));
+    let [ours, by_hand, same_bytes, vercel] = sides.map(|(_, times)| median(times));
     report::ours("A rejected approval as a Rust test", ours);
     report::beside(ours, "Vercel's ai/test", vercel, Target::Ahead(2.0));
     report::beside(ours, "rig wired by hand", by_hand, Target::Within(1.5));
+    println!("  by hand, on the very replies that we give, it takes {}", report::time(same_bytes));
     Ok(())
 }
 

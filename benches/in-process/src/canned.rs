@@ -21,7 +21,8 @@ macro_rules! reply {
     };
 }
 
-const REPLIES: [&str; 2] = [
+/// The least that rig takes.
+pub const SHORTEST: [&str; 2] = [
     reply!(
         r#"{"type":"function_call","id":"fc_1","call_id":"call_1","status":"completed",
             "name":"voidInvoice","arguments":"{\"invoiceId\":\"inv-1\"}"}"#
@@ -32,8 +33,14 @@ const REPLIES: [&str; 2] = [
     ),
 ];
 
-#[derive(Clone, Debug, Default)]
-pub struct Replies(Arc<AtomicUsize>);
+#[derive(Clone, Debug)]
+pub struct Replies([Bytes; 2], Arc<AtomicUsize>);
+
+impl Replies {
+    pub fn new(bodies: [Bytes; 2]) -> Self {
+        Self(bodies, Arc::default())
+    }
+}
 
 impl HttpClientExt for Replies {
     fn send<T, U>(
@@ -44,7 +51,7 @@ impl HttpClientExt for Replies {
         T: Into<Bytes> + Send,
         U: From<Bytes> + Send + 'static,
     {
-        let body = U::from(REPLIES[self.0.fetch_add(1, Relaxed)].into());
+        let body = U::from(self.0[self.1.fetch_add(1, Relaxed)].clone());
         ready(Ok(Response::new(Box::pin(ready(Ok(body))) as LazyBody<U>)))
     }
 
