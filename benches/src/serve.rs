@@ -23,7 +23,7 @@ const OURS: &str = "harness-test";
 const FLOOR: &str = "hyper";
 const SERVERS: [&str; 6] =
     [OURS, FLOOR, "llmposter", "wiremock, canned", "wiremock, matching", "aimock"];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// Long enough for Node to compile its hot code.
 const WARM_UP: Duration = Duration::from_millis(800);
 const ROUND: Duration = Duration::from_millis(400);
