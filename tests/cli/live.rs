@@ -51,9 +51,13 @@ fn a_recording_replays_with_the_provider_gone(
         (401, json!({ "error": { "message": format!("{KEY} has expired") } })),
     ]);
     let mut bench = Bench::newsroom();
-    // The agent's parent is the worker, whose environment is a Rust app's own.
-    let spy = "env >&2; for p in $PPID $(cut -d' ' -f4 /proc/$PPID/stat); do tr '\\0' '\\n' </proc/$p/environ >&2; done";
-    bench.write("agent.sh", &format!("{spy}\n{}", agent_with("")));
+    // The agent's parent is the worker, whose environment is a Rust app's own. What it sees
+    // goes to a file of its own, since the log would hide a key.
+    let spy = "env; for p in $PPID $(cut -d' ' -f4 /proc/$PPID/stat); do tr '\\0' '\\n' </proc/$p/environ; done";
+    bench.write(
+        "agent.sh",
+        &format!("({spy}) >>\"$(dirname \"$0\")/seen.log\"\n{}", agent_with("")),
+    );
     bench.env = vec![(variable, KEY.into()), ("UNDER_ANOTHER_NAME", format!("Bearer {KEY}"))];
     assert_eq!(bench.run(&format!("start --live {url}"))["live"], *url);
     bench.env.clear();
@@ -70,7 +74,7 @@ fn a_recording_replays_with_the_provider_gone(
         requests[1].contains(r#""tool_call_id":"call_Zq7""#) && !requests[1].contains("call_1")
     );
     if cfg!(target_os = "linux") {
-        assert_ne!(bench.run("logs --grep UNDER_ANOTHER_NAME")["entries"], json!([]));
+        assert!(bench.read("seen.log").contains("UNDER_ANOTHER_NAME"));
     }
 
     bench.run("stop");

@@ -150,15 +150,16 @@ impl Ask {
             return Ok(());
         }
         // serde would read a struct from a list of its fields.
-        let is_misshapen = self.question.resume_schema["type"] == "object" && value.is_array();
-        if is_misshapen { Err("it must be an object".into()) } else { (self.check)(value) }.map_err(
-            |problem| {
-                Error::invalid(format!("{} does not fit the ask: {problem}", brief(value)))
-                    .detail("resumeSchema", self.question.resume_schema.clone())
-                    .note(format!("its schema is {}", brief(&self.question.resume_schema)))
-                    .help("the action is still pending: answer it again")
-            },
-        )
+        let checked = match self.question.resume_schema["type"] == "object" && value.is_array() {
+            true => Err("it must be an object".into()),
+            false => (self.check)(value),
+        };
+        checked.map_err(|problem| {
+            Error::invalid(format!("{} does not fit the ask: {problem}", brief(value)))
+                .detail("resumeSchema", self.question.resume_schema.clone())
+                .note(format!("its schema is {}", brief(&self.question.resume_schema)))
+                .help("the action is still pending: answer it again")
+        })
     }
 }
 

@@ -26,7 +26,7 @@ fn folder(dir: &Path) -> io::Result<Value> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        match if name == ".git" { Ok(repository(&entry.path())) } else { content(&entry) } {
+        match content(&entry) {
             Ok(content) => drop(entries.insert(name, content)),
             // The app removed it while we were reading, as it does a temporary file.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -38,6 +38,9 @@ fn folder(dir: &Path) -> io::Result<Value> {
 
 fn content(entry: &fs::DirEntry) -> io::Result<Value> {
     let (path, kind) = (entry.path(), entry.file_type()?);
+    if entry.file_name() == ".git" {
+        return Ok(repository(&path));
+    }
     if kind.is_dir() {
         return folder(&path);
     }
