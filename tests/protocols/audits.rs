@@ -7,9 +7,9 @@ use super::command_line::cargo_harness;
 use super::config::project;
 
 const ACP: &str = "protocol = 'acp'\ncommand = ['acp-agent', SWITCH]\ndurable = true";
-/// It writes its store as it starts, and the tool then changes a part of that.
+/// It creates its database as it starts, and the tool then changes that.
 const SEEDING_ACP: &str = r#"protocol = 'acp'
-    command = ['sh', '-c', 'printf Menu: > published.txt; exec acp-agent $0', SWITCH]"#;
+    command = ['sh', '-c', 'head -c 1 /dev/zero > published.txt; exec acp-agent $0', SWITCH]"#;
 const MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]";
 const DURABLE_MCP: &str = "protocol = 'mcp'\ncommand = ['mcp-server', SWITCH]\ndurable = true";
 const OLD_MCP: &str =
