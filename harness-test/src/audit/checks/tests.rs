@@ -129,6 +129,20 @@ fn a_part_of_the_effect_that_differs(
 }
 
 #[test]
+fn a_row_in_other_words_is_shown_beside_the_controls() {
+    let beats = [ONE, Asks(0), YES, Pays("a"), PAID, Closes, Mails("a", "held")];
+    let shown = judged(&beats, &[Mails("a", "queued")], |case| {
+        let deviation = Deviation::of(case).unwrap();
+        deviation.lines().chain(deviation.places().map(str::to_owned)).collect::<Vec<_>>()
+    });
+    let row = |status| format!(r#"/outbox: gained {{"status": "{status}", "to": "a"}}"#);
+    assert_eq!(
+        shown,
+        [format!("alone: {}", row("queued")), format!("here:  {}", row("held")), "/outbox".into()]
+    );
+}
+
+#[test]
 fn a_rejected_request_is_shown_by_its_evidence() {
     let (target, walk) =
         (target(), Story::tell(Role::Trial, &[ONE, Raises(TroubleKind::RequestRejected)]));
@@ -146,8 +160,12 @@ fn an_effect_that_no_control_showed_cannot_be_wrong() {
     assert_eq!(wrong_effect(&Case::new(&scene, &baseline)), None);
 }
 
-/// The checks that `beats` fail, for a tool that pays, and does `more` for its first input.
 fn faults_in(beats: &[Beat], more: &[Beat]) -> Vec<&'static str> {
+    judged(beats, more, |case| faults(case).iter().map(|(check, _)| check.name).collect())
+}
+
+/// Judges `beats`, for a tool that pays, and does `more` for its first input.
+fn judged<T>(beats: &[Beat], more: &[Beat], judge: impl Fn(&Case<'_>) -> T) -> T {
     let approve = |subject, call, whom, more: &[Beat]| {
         Story::tell(
             Role::Control(subject),
@@ -164,6 +182,5 @@ fn faults_in(beats: &[Beat], more: &[Beat]) -> Vec<&'static str> {
     ];
     let target = target();
     let scenes: Vec<_> = walks.iter().map(|walk| Scene::new(&target, walk)).collect();
-    let found = faults(&Case::new(&scenes[0], &Baseline::new(&scenes, 0)));
-    found.iter().map(|(check, _)| check.name).collect()
+    judge(&Case::new(&scenes[0], &Baseline::new(&scenes, 0)))
 }
