@@ -83,7 +83,7 @@ impl Setting<'_> {
         let was_blank = from.is_none_or(|from| from.is_null() || from == "");
         match (from, to) {
             _ if from == to => {}
-            (_, Some(new)) if is_part_of_a_clock(path, new) => {
+            (_, Some(new)) if self.is_part_of_a_clock(path, new) => {
                 atoms.push(self.atom(Kind::Set, path, None, change()));
             }
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
@@ -199,7 +199,7 @@ impl Setting<'_> {
 
     fn flatten(&self, at: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
         match value {
-            _ if is_part_of_a_clock(&at, value) => drop(leaves.insert(at, "…".into())),
+            _ if self.is_part_of_a_clock(&at, value) => drop(leaves.insert(at, "…".into())),
             Value::Object(fields) => fields
                 .iter()
                 .for_each(|(key, field)| self.flatten(child_pointer(&at, key), field, leaves)),
@@ -233,6 +233,21 @@ impl Setting<'_> {
         FLEETING.replace_all(&text, blank).into_owned()
     }
 
+    /// A time in parts: a list from the year down, as the `time` crate has it, or fields named for
+    /// them. Such a field is data if the inputs have one too.
+    fn is_part_of_a_clock(&self, at: &str, value: &Value) -> bool {
+        match value {
+            Value::Array(parts) if parts.len() >= 6 && parts.iter().all(Value::is_i64) => {
+                parts[0].as_i64().is_some_and(|year| (2020..2100).contains(&year))
+            }
+            Value::Number(_) => at.rsplit('/').next().is_some_and(|field| {
+                ["hour", "minute", "second"].contains(&field)
+                    && !self.inputs.to_lowercase().contains(&format!("{field}\":"))
+            }),
+            _ => false,
+        }
+    }
+
     /// Whether `digits` are a time that may be counted from the present, such as a due date.
     fn is_near_now(&self, digits: &str) -> bool {
         digits
@@ -259,16 +274,6 @@ pub(super) fn open_json_files(before: &mut Value, after: &mut Value) {
         if let Some(text) = file.as_str().filter(|text| text.starts_with(['{', '['])) {
             *file = parse_or_text(text);
         }
-    }
-}
-
-/// A time in parts: fields named for them, or a list from the year down, as the `time` crate has it.
-fn is_part_of_a_clock(at: &str, value: &Value) -> bool {
-    match value {
-        Value::Array(parts) if parts.len() >= 6 && parts.iter().all(Value::is_i64) => {
-            parts[0].as_i64().is_some_and(|year| (2020..2100).contains(&year))
-        }
-        _ => value.is_number() && ["/hour", "/minute", "/second"].iter().any(|it| at.ends_with(it)),
     }
 }
 

@@ -175,3 +175,12 @@ fn a_json_file_compares_as_its_value(
         [expected]
     );
 }
+
+#[rstest]
+#[case::booked(r#"{"startHour": 14}"#, false)]
+#[case::read_from_a_clock(r#"{"note": "in an hour"}"#, true)]
+fn an_hour_is_noise_unless_the_inputs_give_one(#[case] inputs: &str, #[case] is_noise: bool) {
+    let setting = Setting { dir: "", time: NOW, inputs };
+    let [first, second] = [14, 15].map(|hour| setting.row(&json!({ "hour": hour })).leaves);
+    assert_eq!(first == second, is_noise);
+}
