@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use predicates::str::contains;
+use rstest::rstest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -91,20 +92,21 @@ fn outcomes_counts_what_the_provider_did() {
     assert_eq!(outcomes["leftOut"][0]["reason"], "it does not pass `verify`");
 }
 
-#[test]
-fn an_answer_to_an_ask_that_never_came_is_no_pass() {
-    let scenario = "send editor Publish\nrespond editor t1 --reject\nexpect --lacks Published";
-    let root = newsroom(&[], &[("scenarios/it.scenario", scenario)]);
-    let provider = Provider::serving(&root, "model --text No.");
-    provider.test(&root, "1").assert().code(1).stdout(contains("nothing is pending"));
-}
-
-#[test]
-fn a_provider_that_refuses_the_key_is_no_pass() {
-    let scenario = "send editor Publish\nexpect '{\"toolCalls\": []}'";
-    let root = newsroom(&[], &[("scenarios/it.scenario", scenario)]);
-    let provider = Provider::serving(&root, "model --error 401");
-    provider.test(&root, "1").assert().code(1).stdout(contains("last answer was 401"));
+#[rstest]
+#[case::an_ask_that_never_came(
+    "respond editor t1 --reject\nexpect --lacks Published",
+    "model --text No.",
+    "nothing is pending"
+)]
+#[case::a_refused_key(r#"expect '{"toolCalls": []}'"#, "model --error 401", "last answer was 401")]
+fn a_run_that_missed_what_it_tests_is_no_pass(
+    #[case] lines: &str,
+    #[case] reply: &str,
+    #[case] told: &'static str,
+) {
+    let scenario = format!("send editor Publish\n{lines}");
+    let root = newsroom(&[], &[("scenarios/it.scenario", &scenario)]);
+    Provider::serving(&root, reply).test(&root, "1").assert().code(1).stdout(contains(told));
 }
 
 #[test]

@@ -109,7 +109,7 @@ impl RunContext {
         self.approver().ask(ask).await
     }
 
-    /// Records an ask that the run is going to return, so that its call no longer counts as at work.
+    /// Records an ask that the run is going to return, so that its call counts as waiting.
     pub(crate) fn announce(&self, ask: Ask) {
         self.host.announce(self.run, ask);
     }

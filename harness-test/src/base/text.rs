@@ -116,9 +116,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let text = text.ok_or_else(|| {
         cannot_read(path, "it is not UTF-8 text").help("save it with the encoding UTF-8")
     })?;
-    let mut lines = text.trim_start_matches('\u{feff}').split('\r');
-    let first = lines.next().unwrap_or_default().to_owned();
-    Ok(lines.fold(first, |text, line| text + "\n" + line.strip_prefix('\n').unwrap_or(line)))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The help for a text that fails to parse, if it has curly quotes.

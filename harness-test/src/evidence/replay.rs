@@ -78,11 +78,6 @@ impl Replay {
         &self.0[RunKey(run)].id
     }
 
-    /// How many calls there have been, in all runs.
-    pub fn call_count(&self) -> usize {
-        self.0.calls.len()
-    }
-
     /// A call as it stands.
     pub fn call(&self, call: usize) -> ToolCall {
         self.0.tool_call(CallKey(call))

@@ -59,7 +59,7 @@ impl Locked<'_> {
             }
             None => {}
         }
-        // A run that has broken off no longer waits for its subagents.
+        // Nobody waits for the subagents of a run that has broken off.
         if self.trace.outcome(run) == Outcome::Failed {
             self.stop_children(run, None);
         }

@@ -36,8 +36,7 @@ impl Conversation {
     }
 
     pub(super) fn rewind(&mut self, message_id: &str) -> Result<(), Error> {
-        let unknown =
-            || Error::invalid(format!("message {message_id} is no longer in the history"));
+        let unknown = || Error::invalid(format!("message {message_id} is not in the history"));
         let at = self.position(&message_id.into()).ok_or_else(unknown)?;
         self.messages.truncate(at);
         Ok(())

@@ -162,6 +162,7 @@ fn output(result: &Value) -> Result<Value> {
         return Err(said.unwrap_or_else(|| inline(result)).into());
     }
     Ok(match (&result["structuredContent"], text) {
+        // A quotation keeps its quotes: a text block is not a JSON string.
         (Value::Null, Some(text)) if text.starts_with('"') => text.into(),
         (Value::Null, Some(text)) => parse_or_text(&text),
         (Value::Null, None) => result["content"].clone(),
