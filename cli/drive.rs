@@ -1,6 +1,6 @@
 //! The verbs that go to the worker, and those that start and stop it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -62,15 +62,11 @@ impl Replay {
 pub(crate) struct Driver {
     project: Project,
     store: Store,
-    /// Found at the start, since a program whose file has been replaced cannot find itself.
-    this_program: PathBuf,
 }
 
 impl Driver {
     pub(crate) fn find() -> Result<Self, Error> {
-        let this_program =
-            std::env::current_exe().map_err(cannot("find", "this program".as_ref()))?;
-        Project::find().map(|project| Self { store: project.store(), project, this_program })
+        Project::find().map(|project| Self { store: project.store(), project })
     }
 
     /// Runs a verb that scenarios have too, given as `words`.
@@ -91,7 +87,7 @@ impl Driver {
             ),
         };
         let status = command.exit_status(&answer.result);
-        show(&answer, output, |result| readable(&command, result, false));
+        let _ = show(&answer, output, |result| readable(&command, result, false));
         if let (Ok(result), Output::Text) = (&answer.result, output) {
             next_steps(result).for_each(|help| eprintln!("{}", printable(help)));
         }
@@ -212,8 +208,7 @@ impl Driver {
     }
 
     fn ask(&self, request: &Request, on_event: &dyn Fn(&str)) -> Answer {
-        let answer = Connection::open(&self.store, &self.this_program)
-            .and_then(|to| to.ask(request, on_event));
+        let answer = Connection::open(&self.store).and_then(|to| to.ask(request, on_event));
         answer.unwrap_or_else(|refusal| self.unasked(Err(refusal)))
     }
 
@@ -258,7 +253,7 @@ fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) ->
         json["daemon"]["notices"] = json!(answer.notices);
     }
     let shown = answer.result.as_ref().ok().filter(|_| output == Output::Text);
-    output.show(&json, shown.map(text).unwrap_or_default());
+    output.show(&json, shown.map_or_default(text));
     answer.result.as_ref().map_or_else(|refusal| refusal.code().exit_status(), |_| 0).into()
 }
 

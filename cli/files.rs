@@ -5,6 +5,7 @@ use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use harness_test::Error;
 
@@ -16,6 +17,12 @@ pub(crate) fn cannot<E: Display>(verb: &str, path: &Path) -> impl FnOnce(E) -> E
 
 pub(crate) fn working_folder() -> Result<PathBuf, Error> {
     std::env::current_dir().map_err(cannot("find", "the working folder".as_ref()))
+}
+
+/// Found once, since a program whose file has been replaced cannot find itself.
+pub(crate) fn this_program() -> io::Result<&'static Path> {
+    static FOUND: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    FOUND.as_deref().ok_or_else(|| io::Error::other("this program cannot find its own file"))
 }
 
 /// Writes a file whole or not at all, and makes its folder if need be.
@@ -46,7 +53,7 @@ pub(crate) fn keep_existing<P: AsRef<Path>>(
 
 /// A path as the user would type it here.
 pub(crate) fn shown(path: &Path) -> String {
-    path.strip_prefix(working_folder().unwrap_or_default()).unwrap_or(path).display().to_string()
+    path.trim_prefix(working_folder().unwrap_or_default()).display().to_string()
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, Error> {

@@ -20,7 +20,7 @@ const PASSED_ON: &[&str] = &["anthropic-beta", "anthropic-version", "openai-beta
 /// A shorter key is a placeholder, such as `test`, and may well be part of any text.
 const SHORTEST_KEY: usize = 8;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const LARGEST_REPLY: u64 = 32 << 20;
 
 /// A provider, and the keys that were in the environment when it was named.
@@ -115,7 +115,7 @@ impl Proxy {
         let wait = response.headers().get("retry-after").and_then(|wait| wait.to_str().ok());
         let retry_after = wait.map(str::to_owned);
         let body = response.body_mut().with_config().limit(LARGEST_REPLY).read_to_vec()?;
-        let body = String::from_utf8_lossy(&body).into_owned();
+        let body = String::from_utf8_lossy_owned(body);
         Ok(Fetched { status: status.as_u16(), retry_after, body })
     }
 }

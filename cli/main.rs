@@ -72,10 +72,13 @@ enum Verb {
 }
 
 fn main() -> ExitCode {
+    project::describe_test_if_runner();
     // With no Cargo project, this program is the worker, and harness.toml is the whole app.
     serve_if_worker(|_| App::new());
     supervisor::serve_if_supervisor();
 
+    // A build may replace this program's file, so it is found before any.
+    files::this_program().ok();
     // cargo passes a subcommand its own name first.
     let args = std::env::args_os().enumerate().filter(|(at, arg)| *at != 1 || arg != "harness");
     let args: Vec<_> = args.map(|(_, arg)| arg).collect();

@@ -28,6 +28,9 @@ impl Output {
 
     /// Prints a result, as `json` or as `text`.
     pub(crate) fn show(self, json: &Value, text: impl Display) {
+        // The order of keys must not depend on whether a dependency turns on `preserve_order`.
+        let mut json = json.clone();
+        json.sort_all_objects();
         match self {
             Self::Text => say(printable(&text.to_string())),
             Self::Json => say(without_controls(format!("{json:#}"))),

@@ -21,7 +21,7 @@ impl Schema {
         let verbs = grammar.get_subcommands_mut().filter(|verb| !verb.is_hide_set());
         let (commands, text): (Vec<_>, Vec<_>) = verbs
             .map(|verb| {
-                let summary = verb.get_about().map(ToString::to_string).unwrap_or_default();
+                let summary = verb.get_about().map_or_default(ToString::to_string);
                 let mut json = json!({ "name": verb.get_name(), "summary": summary });
                 if self.summary {
                     return (json, format!("{:12} {summary}", verb.get_name()));

@@ -68,7 +68,7 @@ impl Gate {
         audit
             .persona("globex")
             .client_data(json!({ "locale": "fr-CA" }))
-            .timeout(Duration::from_secs(60))
+            .timeout(Duration::from_mins(1))
     }
 }
 

@@ -33,7 +33,7 @@ fn every_example_is_quoted_from_a_file_that_is_run() {
     for page in pages() {
         let text = read(&page);
         let pieces: Vec<_> = text.split("\n```").collect();
-        for pair in pieces.chunks_exact(2) {
+        for pair in pieces.as_chunks::<2>().0 {
             let (above, example) =
                 (pair[0].lines().last().unwrap_or_default(), pair[1].split_once('\n').unwrap().1);
             let source = above

@@ -189,7 +189,7 @@ async fn an_app_may_open_two_hundred_connections_and_drop_some() -> Result<()> {
     let model = Model::new().reply(Reply::new().text("word ".repeat(100)).repeat());
     let runtime = TestRuntime::builder()
         .model(model)
-        .timeout(std::time::Duration::from_secs(120))
+        .timeout(std::time::Duration::from_mins(2))
         .build(app)
         .await?;
     let run = runtime.client("default")?.new_thread("crowd")?.send("Go").await?;

@@ -56,7 +56,7 @@ pub fn audit() -> Result {
         --sibling addNote '{"text": "checked"}' --as globex"#;
     let cli = Cli::new(Package::Root)?;
     let report: serde_json::Value = output(&mut cli.command(AUDIT)?)?.parse()?;
-    let paths = report["paths"].as_array().map_or(0, Vec::len);
+    let paths = report["paths"].as_array().map_or_default(Vec::len);
     let mut audit = || output(&mut cli.command(AUDIT)?);
     let [ours, cargo] = side_by_side(5, [&mut audit, &mut || cli.cargo_check()])?;
     report::ours(&format!("The audit of one tool on the rig fixture, {paths} paths"), ours.wall);

@@ -18,7 +18,7 @@ pub fn rust_test() -> Result {
     let program = Package::Benches.build("build --release --package in-process", "in-process")?;
     let scratch = TempDir::new()?;
     let [mut ours, mut by_hand, mut same_bytes] = [(); 3].map(|()| clean(&program, scratch.path()));
-    let mut vercel = node("vercel.js", scratch.path());
+    let mut vercel = node("vercel.ts", scratch.path());
     let mut sides =
         [ours.arg("harness"), by_hand.arg("by-hand"), same_bytes.arg("same-bytes"), &mut vercel]
             .map(|command| (command.arg("3000"), Vec::new()));
@@ -37,7 +37,7 @@ pub fn rust_test() -> Result {
 
 pub fn scenarios() -> Result {
     let one = Scenarios::new(SCENARIO)?;
-    let mut vercel = || output(&mut node("vercel.js", one.root.path()));
+    let mut vercel = || output(&mut node("vercel.ts", one.root.path()));
     let [ours, vercel] = side_by_side(21, [&mut || output(&mut one.command()), &mut vercel])?;
     compare("One scenario, whole process", &ours, "Vercel's", &vercel, Target::Ahead(10.0));
 

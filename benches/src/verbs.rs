@@ -56,7 +56,7 @@ pub fn run() -> Result {
 
         println!("\n| {} | API | Scenario, CPU | Command line |\n|---|--:|--:|--:|", size.name);
         for (verb, lines) in VERBS {
-            let api = api[verb].as_f64().map(time).unwrap_or_default();
+            let api = api[verb].as_f64().map_or_default(time);
             let repeated = size.as_scenario(&scenarios, &format!("{lines}\n").repeat(REPEATS))?;
             let scenario = time((repeated - set_up) / REPEATS as f64);
             let [command] = side_by_side(5, [&mut || size.through_cli(&cli, lines)])?;

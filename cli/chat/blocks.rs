@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use harness_test::__cli::printable;
+use harness_test::__cli::{inline, printable};
 use serde_json::Value;
 
 use crate::output::say;
@@ -20,7 +20,7 @@ pub(super) fn block(label: &str, text: &str) {
 }
 
 pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value.as_str().map_or_else(|| inline(value), str::to_owned)
 }
 
 fn is_going(call: &Value) -> bool {
@@ -30,7 +30,7 @@ fn is_going(call: &Value) -> bool {
 impl Blocks {
     /// Takes the transcript so far as shown.
     pub(super) fn skip(&mut self, thread: &Value) {
-        let entries = thread["transcript"].as_array().map_or(&[][..], Vec::as_slice);
+        let entries = thread["transcript"].as_array().map_or_default(Vec::as_slice);
         self.entries = entries.len();
         self.open_calls = (0..entries.len()).filter(|&at| is_going(&entries[at])).collect();
     }
@@ -43,7 +43,7 @@ impl Blocks {
                 self.entries = at + 1;
                 match entry["kind"].as_str() {
                     Some("tool") => {
-                        block(&format!("tool call: {tool}"), &entry["input"].to_string());
+                        block(&format!("tool call: {tool}"), &inline(&entry["input"]));
                         self.open_calls.insert(at);
                     }
                     Some("reasoning") => block("reasoning", &plain(&entry["text"])),
@@ -56,7 +56,7 @@ impl Blocks {
                 match (entry.get("output"), entry["error"].get("message")) {
                     (Some(output), _) => block(&format!("tool result: {tool}"), &plain(output)),
                     (_, message) => {
-                        let why = message.map(|it| format!(": {}", plain(it))).unwrap_or_default();
+                        let why = message.map_or_default(|it| format!(": {}", plain(it)));
                         block(&format!("tool result: {tool}"), &(plain(&entry["state"]) + &why));
                     }
                 }
@@ -67,7 +67,7 @@ impl Blocks {
 
 /// Asks about a pending action.
 pub(super) fn ask(action: &Value) {
-    let (payload, schema) = (&action["payload"], &action["resumeSchema"]);
+    let (payload, schema) = (inline(&action["payload"]), inline(&action["resumeSchema"]));
     let how = "Answer y, n, /cancel, or JSON that fits";
     block(&format!("pending: {}", plain(&action["tool"])), &format!("{payload}\n{how} {schema}"));
 }

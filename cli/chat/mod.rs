@@ -94,7 +94,7 @@ impl Chat {
         std::thread::spawn(move || {
             let lines =
                 std::io::BufRead::split(std::io::stdin().lock(), b'\n').map_while(Result::ok);
-            let lines = lines.map(|line| Some(String::from_utf8_lossy(&line).into_owned()));
+            let lines = lines.map(|line| Some(String::from_utf8_lossy_owned(line)));
             lines.chain([None]).try_for_each(|line| for_lines.send(Input::Line(line))).ok();
         });
         Ok(conversation.listen(&inputs).into())

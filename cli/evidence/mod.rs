@@ -81,7 +81,7 @@ fn newest(store: &Store) -> Result<PathBuf, Error> {
 
 /// A path as the user would type it here.
 pub(crate) fn as_typed(path: &Path) -> String {
-    path.strip_prefix(working_folder().unwrap_or_default()).unwrap_or(path).display().to_string()
+    path.trim_prefix(working_folder().unwrap_or_default()).display().to_string()
 }
 
 /// A field that is a name or an id.

@@ -153,7 +153,7 @@ impl<'a> Checker<'a> {
         let started = self.open.remove(of).ok_or("the result is of no command")?;
         let at = self.trace.lines.partition_point(|line| line.number < started);
         let Record::Command(issued) = &self.trace.lines[at].record else { return Ok(()) };
-        let verb = issued.words.first().map_or("", String::as_str);
+        let verb = issued.words.first().map_or_default(String::as_str);
         if verb != "model" {
             self.last_result = Some(value);
         }
@@ -199,7 +199,7 @@ impl App {
         if matches!(word(&claimed["outcome"]), "running" | "queued") {
             return Ok(());
         }
-        let shown = self.shown.get(&run).map_or(&[][..], Vec::as_slice);
+        let shown = self.shown.get(&run).map_or_default(Vec::as_slice);
         let (before, since) = shown.split_at(shown.partition_point(|(line, _)| *line < started));
         // `run` takes a second look, and need not repeat the changes that the first showed.
         let old = before.last().filter(|_| verb == "run");

@@ -177,7 +177,7 @@ pub(crate) fn thread_of(command: &Command) -> Option<(String, String)> {
 /// `words` with the first file named `old` named `new`. The grammar tells a file from mere text.
 fn renamed(words: Vec<String>, old: &str, new: &str) -> Vec<String> {
     let uses = |words: &[String], path: &str| {
-        let files = command_of(words).map(Command::files).unwrap_or_default();
+        let files = command_of(words).map_or_default(Command::files);
         files.iter().filter(|file| file.as_os_str() == path).count()
     };
     let places = words.iter().enumerate().flat_map(|(at, word)| {

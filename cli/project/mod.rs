@@ -1,6 +1,7 @@
 //! Finds the user's project, and builds the program that serves as its worker.
 
 mod build;
+mod runner;
 mod target;
 
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use harness_test::__cli::{Launcher, Store};
 use harness_test::Error;
 
+pub(crate) use self::runner::describe_test_if_runner;
 pub(crate) use self::target::{Target, manifest_in, members, strings};
 use crate::files::working_folder;
 

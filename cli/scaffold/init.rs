@@ -71,21 +71,27 @@ impl Written {
 impl Init {
     pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
         let (here, mut written) = (working_folder()?, Written::default());
+        let mut misfit = None;
         match self.protocol {
             Some(_) if here.join(CONFIG).exists() => {}
             Some(protocol) => {
                 written.edit(&here.join(CONFIG), &config(protocol, self.command))?;
                 written.hello(&here)?;
             }
-            None => self.add_to(&self.find_package(&here)?, &mut written)?,
+            None => {
+                let package = self.find_package(&here)?;
+                self.add_to(&package, &mut written)?;
+                misfit = Adapter::misfit_in(&package);
+            }
         }
         let next = "cargo harness test";
         let mut text: String = written.0.iter().map(|path| format!("wrote {path}\n")).collect();
         if text.is_empty() {
             text += "This project is set up already.\n";
         }
+        text.extend(misfit.iter().map(|misfit| format!("note: {misfit}\n")));
         output.show(
-            &json!({ "written": written.0, "next": next }),
+            &json!({ "written": written.0, "notes": misfit.as_slice(), "next": next }),
             format!("{text}Next, run `{next}`."),
         );
         Ok(ExitCode::SUCCESS)

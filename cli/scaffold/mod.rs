@@ -30,7 +30,7 @@ impl FromStr for Name {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let name = text.strip_suffix(".scenario").unwrap_or(text);
+        let name = text.trim_suffix(".scenario");
         let is_plain = |part: &str| !part.is_empty() && !part.starts_with('.');
         match name.split('/').all(is_plain) && !name.contains(char::is_control) {
             true => Ok(Self(name.to_owned())),

@@ -14,7 +14,7 @@ use harness_test::__cli::{Store, lock};
 use harness_test::{Code, Error};
 
 use super::protocol::{Answer, PRIVATE_FOLDER, Reply, Request, SOCKET, SUPERVISE, line};
-use crate::files::cannot;
+use crate::files::{cannot, this_program};
 
 /// A supervisor that has greeted us, and waits for a request.
 pub(crate) struct Connection(BufReader<UnixStream>);
@@ -28,14 +28,13 @@ impl Connection {
         matches!(connection.next(), Some(Ok(Reply::Greeting))).then_some(connection)
     }
 
-    /// To the supervisor, which is started from `this_program` if none runs.
-    pub(crate) fn open(store: &Store, this_program: &Path) -> Result<Self, Error> {
-        let started =
-            || Self::start(store, this_program).map_err(cannot("start a worker in", store.dir()));
+    /// To the supervisor, which is started if none runs.
+    pub(crate) fn open(store: &Store) -> Result<Self, Error> {
+        let started = || Self::start(store).map_err(cannot("start a worker in", store.dir()));
         Self::existing(store).map_or_else(started, Ok)
     }
 
-    fn start(store: &Store, this_program: &Path) -> io::Result<Self> {
+    fn start(store: &Store) -> io::Result<Self> {
         let folder = store.create()?.join(PRIVATE_FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         std::fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
@@ -49,7 +48,7 @@ impl Connection {
         std::fs::remove_file(folder.join(SOCKET)).ok();
         let listener = inside(&folder, || UnixListener::bind(SOCKET))?;
         std::fs::set_permissions(folder.join(SOCKET), Permissions::from_mode(0o600))?;
-        Command::new(this_program)
+        Command::new(this_program()?)
             .arg(SUPERVISE)
             .current_dir(&folder)
             .process_group(0)

@@ -83,7 +83,7 @@ impl Generation {
         // While a command is under way, the agent may be the one who writes the data.
         let data = || before.changed_data(stamps).filter(|_| self.under_way.get() == 0);
         if let Some(path) = before.changed_code(stamps).or_else(data) {
-            let file = path.strip_prefix(&self.launcher.root).unwrap_or(path).to_string_lossy();
+            let file = path.trim_prefix(&self.launcher.root).to_string_lossy();
             let is_build = *path == self.launcher.program || path == program;
             return Some(format!("{} has changed", if is_build { "the build" } else { &file }));
         }

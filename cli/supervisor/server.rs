@@ -24,7 +24,7 @@ use super::watch::Stamps;
 use super::{newest_generation, open_log};
 use crate::live::Provider;
 
-const USUAL_IDLE: Duration = Duration::from_secs(30 * 60);
+const USUAL_IDLE: Duration = Duration::from_mins(30);
 
 /// How often it looks whether it is still wanted.
 const TICK: Duration = Duration::from_millis(500);

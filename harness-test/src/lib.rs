@@ -113,7 +113,7 @@ pub mod prelude {
 pub mod __tool {
     pub use {schemars, serde};
 
-    pub use crate::agents::tool_loop::tool::{Infallible, Returned};
+    pub use crate::agents::tool_loop::tool::{Infallible, Returned, owned};
 }
 
 /// What the code that `#[test]` and `scenarios!` write needs.

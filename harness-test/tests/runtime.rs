@@ -236,7 +236,7 @@ fn each_assertion_can_fail(#[case] assertion: Assertion, #[case] expected: &str)
 /// On tokio's paused clock, a deadline of tokio's own would pass while the reply is delayed.
 #[tokio::test(start_paused = true)]
 async fn deadlines_are_real_time() -> Result<()> {
-    let model = model! { text("At last.").delay(Duration::from_secs(3600)); };
+    let model = model! { text("At last.").delay(Duration::from_hours(1)); };
     let runtime = create_test_runtime(app, model).await?;
     start(&runtime, "mailer").await?.wait_until_idle().await?.assert_outcome(Outcome::Completed);
     Ok(())

@@ -50,7 +50,9 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
     let context = context.map_or_else(|| quote!(__Context), ToTokens::into_token_stream);
     let (names, types): (Vec<_>, Vec<_>) = state.into_iter().unzip();
     let owned = names.iter().zip(&types).map(|(name, ty)| {
-        quote_spanned!(ty.span()=> let #name = <#ty as ::core::clone::Clone>::clone(#name);)
+        // As a function, `clone` is not one that clippy would have the user leave out for a `Copy` type.
+        let clone = quote_spanned!(ty.span()=> ::harness_test::__tool::owned::<#ty>);
+        quote!(let #name = #clone(#name);)
     });
     let wait = function.sig.asyncness.map(|_| quote!(.await));
     let output = quote_spanned! {function.sig.output.span()=>
@@ -206,8 +208,7 @@ fn description(attributes: &[Attribute]) -> Option<String> {
             _ => None,
         },
     );
-    let lines: Vec<_> =
-        lines.map(|line| line.strip_prefix(' ').unwrap_or(&line).to_owned()).collect();
+    let lines: Vec<_> = lines.map(|line| line.trim_prefix(' ').to_owned()).collect();
     Some(lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty())
 }
 

@@ -104,7 +104,8 @@ fn a_program_passes_its_first_scenario() {
 }
 
 #[rstest]
-#[case("rig = \"0.44\"", Some("rig"))]
+#[case("rig = \"0.46\"", Some("rig"))]
+#[case("rig = \">=0.44, <0.47\"", Some("rig"))]
 #[case("rig.workspace = true", Some("rig"))]
 #[case("adk-rust = { version = \"^2.3\" }", Some("adk"))]
 #[case("rig = \"0.4\"", None)]
@@ -112,7 +113,7 @@ fn the_member_with_a_framework_gets_its_adapter(
     #[case] dependency: &str,
     #[case] adapter: Option<&str>,
 ) {
-    let workspace = "[workspace]\nmembers = [\"a\", \"b\"]\ndependencies.rig = \"=0.44.0\"\n";
+    let workspace = "[workspace]\nmembers = [\"a\", \"b\"]\ndependencies.rig = \"=0.46.1\"\n";
     let bench = Bench::with(&[
         ("Cargo.toml", workspace),
         ("a/Cargo.toml", &package("a")),
@@ -123,6 +124,41 @@ fn the_member_with_a_framework_gets_its_adapter(
     let added = manifest.lines().find(|line| line.starts_with("harness-test-"));
     let line = |name| format!("harness-test-{name} = {{ path = \"{ROOT}/adapters/{name}\" }}");
     assert_eq!(added, adapter.map(line).as_deref());
+}
+
+#[rstest]
+#[case("rig", "0.44")]
+#[case("rig-core", "0.6")]
+fn a_rig_that_the_adapter_does_not_fit_is_named(#[case] name: &str, #[case] version: &str) {
+    let manifest = format!("{}[dependencies]\n{name} = \"{version}\"\n", package("a"));
+    let bench = Bench::with(&[("Cargo.toml", &manifest), ("src/lib.rs", "")]);
+    let said = format!("harness-test-rig fits rig 0.46, and this package is on {name} {version}");
+    bench.command("init --output text").assert().success().stdout(contains(said));
+    assert!(!bench.read("Cargo.toml").contains("harness-test-rig"));
+}
+
+#[test]
+fn a_worker_gets_the_variables_that_cargo_gives_a_test() {
+    let config = "[env]\nFROM_CONFIG = \"config\"\n[target.'cfg(unix)']\nrunner = \"env\"\n";
+    let bench = Bench::cargo_project(&[
+        ("Cargo.toml", &package("variables")),
+        (".cargo/config.toml", config),
+        ("build.rs", r#"fn main() { println!("cargo::rustc-env=FROM_BUILD=build") }"#),
+        ("src/lib.rs", ""),
+        ("src/bin/helper.rs", "fn main() {}"),
+    ]);
+    bench.run("init");
+    let state = r#"ToolLoop::new(&env)).state(|| {
+        let read = |name| std::env::var(name).unwrap();
+        let has_helper = std::path::Path::new(&read("CARGO_BIN_EXE_helper")).is_file();
+        json!([has_helper, read("CARGO_PKG_NAME"), read("FROM_CONFIG"), read("FROM_BUILD")])
+    })"#;
+    bench.edit("tests/scenarios.rs", "ToolLoop::new(&env))", state);
+    assert_eq!(bench.run("state")["state"], json!([true, "variables", "config", "build"]));
+    answers(&bench);
+    bench.run("promote greeting");
+    bench.command("test").assert().success();
+    bench.cargo("test --test scenarios").success();
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn ten_commands_at_once_start_one_worker() {
     let mut workers: Vec<_> =
         commands.into_iter().map(|command| command.end().1["pid"].take()).collect();
     workers.dedup();
-    assert!(matches!(workers[..], [Value::Number(_)]), "{workers:?}");
+    std::assert_matches!(workers[..], [Value::Number(_)]);
     assert_eq!(bench.run("logs --grep started")["entries"].as_array().unwrap().len(), 1);
 }
 

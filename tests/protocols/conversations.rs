@@ -161,7 +161,7 @@ async fn identity_client_data_and_files_reach_the_model(
 
     let request = &runtime.requests()[0];
     assert_eq!(request.system, r#"You run a newsroom for "hank". Their locale is "fr-CA"."#);
-    assert!(matches!(request.messages[0].parts[1], Part::Attachment { byte_size: Some(8), .. }));
+    std::assert_matches!(request.messages[0].parts[1], Part::Attachment { byte_size: Some(8), .. });
     Ok(())
 }
 

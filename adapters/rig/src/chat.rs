@@ -88,8 +88,8 @@ impl Agent for Chat {
 pub async fn tools(agent: &rig::Agent) -> Result<Vec<ToolSpec>> {
     let specs = agent.tool_definitions(None).await?.into_iter().map(|tool| ToolSpec {
         name: tool.name.to_string(),
-        description: tool.description,
-        input_schema: tool.parameters,
+        description: tool.description.clone(),
+        input_schema: tool.parameters.clone(),
     });
     Ok(specs.collect())
 }

@@ -29,7 +29,7 @@ impl Html {
         self.markup("<");
         self.markup(name);
         let classes = classes.replace('.', " ");
-        let class = Some(("class", &*classes)).filter(|_| !classes.is_empty());
+        let class = (!classes.is_empty()).then_some(("class", &*classes));
         for (name, value) in class.iter().chain(attributes) {
             self.0.extend([" ", name, "=\""]);
             self.text(value);

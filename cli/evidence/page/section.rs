@@ -109,7 +109,7 @@ fn folded(html: &mut Html, short: &str, whole: impl FnOnce() -> String) {
 fn heading<T>(html: &mut Html, title: &str, noted: &Noted<T>) {
     html.within("h4", |html| {
         html.text(title);
-        let run = noted.run.as_ref().map(|run| format!("run {run} · ")).unwrap_or_default();
+        let run = noted.run.as_ref().map_or_default(|run| format!("run {run} · "));
         html.leaf("small", &format!("{run}line {}", noted.line));
     });
 }

@@ -146,7 +146,7 @@ impl<'a> Follower<'a> {
             if about.call.is_some() && call.output.is_none() && call.error.is_none() {
                 continue;
             }
-            let why = call.error.map(|error| error.message).unwrap_or_default();
+            let why = call.error.map_or_default(|error| error.message);
             let row = match (call.state, &call.output) {
                 (_, Some(output)) => Row::new(Tone::Plain, "returned").value(output),
                 (ToolState::OutputError, _) => Row::failed("tool_error", "tool failed").text(why),

@@ -98,9 +98,7 @@ impl Row {
 
     /// What follows its label, with a long value cut.
     pub(super) fn summary(&self) -> String {
-        format!("{} {}", self.text, self.value.as_ref().map(brief).unwrap_or_default())
-            .trim()
-            .into()
+        format!("{} {}", self.text, self.value.as_ref().map_or_default(brief)).trim().into()
     }
 }
 

@@ -244,11 +244,7 @@ impl Body {
                 }
                 None => text(&file.path.to_string_lossy()),
             };
-            let id = send
-                .attach_id
-                .get(at)
-                .map(|id| format!(".with_id({})", text(id)))
-                .unwrap_or_default();
+            let id = send.attach_id.get(at).map_or_default(|id| format!(".with_id({})", text(id)));
             let media_type = optional(file.media_type.as_deref());
             extras +=
                 &format!(".attach(harness_test::Attachment::read({path}, {media_type})?{id})");

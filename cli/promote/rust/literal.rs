@@ -74,7 +74,7 @@ pub(super) fn reply(line: &ModelLine) -> Option<String> {
     let part = |part: &Value| match part["arguments"].as_str().map(decode::<Value>) {
         Some(Ok(input)) => {
             let written = value(&input);
-            let bare = written.strip_prefix("json!(").and_then(|rest| rest.strip_suffix(')'));
+            let bare = written.strip_circumfix("json!(", ')');
             let input = bare.filter(|_| input.is_object()).unwrap_or(&written);
             format!("call({}, {input})", words(&part["tool"]))
         }

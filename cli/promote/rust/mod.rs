@@ -95,7 +95,7 @@ fn way_to_app(project: &Project, target: &Target) -> Result<(String, String), Er
     if let Some(app) = app.filter(|app| app.contains("::") && !has_items && !has_config) {
         return Ok((String::new(), app.to_owned()));
     }
-    let from_root = target.source.strip_prefix(&project.root).unwrap_or(&target.source);
+    let from_root = target.source.trim_prefix(&project.root);
     let path =
         from_root.strip_prefix("tests").map_or(Path::new("..").join(from_root), Path::to_owned);
     Ok((format!("#[path = {path:?}]\nmod scenarios;\n\n"), "scenarios::scenario_app".into()))

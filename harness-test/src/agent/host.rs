@@ -1,5 +1,6 @@
 //! The lines from an app back to the harness: asking a person, and reporting what the wire hides.
 
+use std::mem::DropGuard;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
@@ -58,17 +59,6 @@ pub struct Approver {
     pub(super) run: Option<RunKey>,
 }
 
-/// Withdraws an ask that the app has stopped waiting for.
-struct Waiting<'a>(&'a dyn Host, Option<ActionKey>);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        if let Some(action) = self.1 {
-            self.0.withdraw(action);
-        }
-    }
-}
-
 impl Approver {
     /// Suspends until the test answers. To drop the future is to withdraw the ask.
     pub async fn ask(&self, ask: Ask) -> Answer {
@@ -101,7 +91,8 @@ impl Approver {
 
     async fn answer_to(&self, ask: Ask) -> Option<Answer> {
         let Asked { action, answer } = self.host.ask(self.run, ask);
-        let _waiting = Waiting(&*self.host, action);
+        // An ask that the app has stopped waiting for is withdrawn.
+        let _waiting = action.map(|action| DropGuard::new(action, |it| self.host.withdraw(it)));
         answer.await.ok()
     }
 }

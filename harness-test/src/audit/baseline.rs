@@ -25,7 +25,7 @@ pub(super) struct Baseline {
 
 impl Baseline {
     pub(super) fn new(scenes: &[Scene<'_>], stage: usize) -> Self {
-        let given = scenes.first().map(Scene::given).unwrap_or_default();
+        let given = scenes.first().map_or_default(Scene::given);
         let mut baseline = Self { whole: Effects::new(given.clone()), ..Self::default() };
         for subject in Subject::ALL {
             let runs: Vec<_> = scenes

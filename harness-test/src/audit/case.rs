@@ -41,7 +41,7 @@ impl<'a> Case<'a> {
         };
         self.effects().sight(
             subject,
-            self.changes.last().map_or(&[], Vec::as_slice),
+            self.changes.last().map_or_default(Vec::as_slice),
             allowed,
             digits,
         )
@@ -149,7 +149,7 @@ impl<'a> Case<'a> {
         let absent = self.sight(Subject::First).absent;
         let is_doubled = |mark: &Atom, seen: &Atom| {
             let [old, new] =
-                [mark, seen].map(|atom| atom.leaves.get("").map_or("", String::as_str));
+                [mark, seen].map(|atom| atom.leaves.get("").map_or_default(String::as_str));
             seen.pointer == mark.pointer
                 && !old.is_empty()
                 && new.len() > old.len()

@@ -242,8 +242,7 @@ impl<'a> Driver<'a> {
             .requests
             .iter()
             .rfind(|request| !request.tools.is_empty())
-            .map(|request| &request.tools[..])
-            .unwrap_or_default();
+            .map_or_default(|request| &request.tools[..]);
         let tools = calls.iter().filter_map(|&subject| Some(self.target.call(subject)?.0));
         if let Some(tool) = tools
             .filter(|_| was_mismatch)
@@ -341,7 +340,7 @@ impl<'a> Driver<'a> {
             if repeats && say == Say::Yes {
                 return undecided("the same ask came back after a yes");
             }
-            let mut options = Some(say.clone()).filter(|_| !repeats).into_iter().chain(fallbacks);
+            let mut options = (!repeats).then(|| say.clone()).into_iter().chain(fallbacks);
             let say = options.find(|say| spell(say, question, false).is_some()).unwrap_or(say);
             self.answer_one_of_several(action, &say)?;
         }

@@ -173,7 +173,7 @@ impl Effects {
         let has_deed = marks.iter().any(|(_, mark)| !is_record(mark));
         let mut sighting = Sighting::default();
         for (at, mark) in marks {
-            let times = mark.explain(tally[at], allowed).map_or(0, |counts| counts[s]);
+            let times = mark.explain(tally[at], allowed).map_or_default(|counts| counts[s]);
             // A no may log itself in the database that holds the effect.
             let is_vague = mark.atom.is_opaque() && self.decoys.is_none();
             match (times > allowed[s], is_vague || (has_deed && is_record(mark))) {

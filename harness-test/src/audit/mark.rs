@@ -106,7 +106,7 @@ impl Mark {
     /// Its leaves, noise aside, that `atom` has otherwise or lacks: where, ours and its.
     fn differences<'a>(&'a self, atom: &'a Atom) -> impl Iterator<Item = [&'a str; 3]> {
         let steady = self.atom.leaves.iter().filter(|(at, _)| !self.noise.contains_key(*at));
-        (steady.map(|(at, old)| [&**at, old, atom.leaves.get(at).map_or("", String::as_str)]))
+        (steady.map(|(at, old)| [&**at, old, atom.leaves.get(at).map_or_default(String::as_str)]))
             .filter(|[_, old, new]| old != new)
     }
 

@@ -128,7 +128,7 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn profile(&self) -> Profile {
-        self.trace.threads.last().map(|thread| thread.profile.clone()).unwrap_or_default()
+        self.trace.threads.last().map_or_default(|thread| thread.profile.clone())
     }
 
     pub(super) fn is_own(&self, run: RunKey) -> bool {

@@ -32,9 +32,10 @@ impl Place {
             .find_map(|root| std::fs::read_to_string(root.join(caller.file())).ok())
             .and_then(|file| file.lines().nth(line - 1).map(str::to_owned))
             .unwrap_or_default();
-        let start = source.char_indices().nth(caller.column() as usize - 1).map_or(0, |(at, _)| at);
+        let start =
+            source.char_indices().nth(caller.column() as usize - 1).map_or_default(|(at, _)| at);
         let word = source[start..].split(|c: char| !c.is_alphanumeric() && c != '_').next();
-        let span = start..start + word.map_or(0, str::len);
+        let span = start..start + word.map_or_default(str::len);
         Self { path: caller.file().to_owned(), line, source, span }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) fn to_text(value: &impl Serialize) -> String {
 
 /// An array's elements; none for any other value, such as the string that a mask leaves.
 pub fn elements(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
+    array.as_array().map_or_default(Vec::as_slice)
 }
 
 /// An object's fields by name. A user's build may have `preserve_order` on, and must not differ.

@@ -90,7 +90,7 @@ async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Turn, Error> {
 
 async fn send_on(thread: &Thread, args: SendArgs) -> Result<Turn, Error> {
     let mut message = UserMessage::new(args.text)
-        .client_data(args.client_data.as_ref().map(Json::value).unwrap_or_default());
+        .client_data(args.client_data.as_ref().map_or_default(Json::value));
     let mut ids = args.attach_id.into_iter();
     for file in &args.attach {
         message = message.attach(file.read()?.with_id(ids.next().unwrap_or_default()));
@@ -182,7 +182,7 @@ async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Turn, Error> {
 
 async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<Value, Error> {
     let call = Call::new(args.acting.client(runtime)?, &args.agent, &args.tool, args.input.0)
-        .client_data(args.client_data.as_ref().map(Json::value).unwrap_or_default());
+        .client_data(args.client_data.as_ref().map_or_default(Json::value));
     let (turn, unused) =
         args.resume.iter().map(Json::value).fold(call, Call::resume).make().await?;
     let mut result = to_value(&turn);

@@ -1,6 +1,5 @@
 //! Arguments that are JSON or name a file. They are read before any command runs.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -18,9 +17,9 @@ use crate::base::text::{curly_quotes_in, read_text};
 pub struct Json(pub(crate) String);
 
 impl FromStr for Json {
-    type Err = Infallible;
+    type Err = !;
 
-    fn from_str(text: &str) -> Result<Self, Infallible> {
+    fn from_str(text: &str) -> Result<Self, !> {
         Ok(Self(text.to_owned()))
     }
 }
@@ -68,9 +67,9 @@ pub struct Attach {
 }
 
 impl FromStr for Attach {
-    type Err = Infallible;
+    type Err = !;
 
-    fn from_str(text: &str) -> Result<Self, Infallible> {
+    fn from_str(text: &str) -> Result<Self, !> {
         // A path may hold `=` too, but then no `type/subtype` follows it.
         const TYPES: &[&str] =
             &["application", "audio", "font", "image", "message", "model", "text", "video"];

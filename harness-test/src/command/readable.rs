@@ -246,8 +246,9 @@ impl Page {
     /// Each request shows only what sets it apart from the one before.
     fn requests(&mut self, result: &Value) {
         let requests = elements(&result["requests"]);
-        let first =
-            result["totalRequests"].as_u64().map_or(0, |total| total as usize - requests.len());
+        let first = result["totalRequests"]
+            .as_u64()
+            .map_or_default(|total| total as usize - requests.len());
         let mut before = &Value::Null;
         for (at, request) in requests.iter().enumerate() {
             self.line(format!("request {}", first + at + 1));
@@ -284,8 +285,7 @@ impl Page {
     fn message(&mut self, message: &Value) {
         let role = word(&message["role"]);
         for part in elements(&message["parts"]) {
-            let embedded =
-                |field: &str| part[field].as_str().map(parse_or_text).unwrap_or_default();
+            let embedded = |field: &str| part[field].as_str().map_or_default(parse_or_text);
             match part["type"].as_str() {
                 Some("call") => self.value(
                     &format!("{role} calls {}", word(&part["tool"])),
@@ -339,7 +339,7 @@ impl Page {
             self.line(format!("({flag})"));
         }
         for entry in elements(&result["entries"]) {
-            let at = entry.get("at").map_or(String::new(), |at| word(at) + " ");
+            let at = entry.get("at").map_or_default(|at| word(at) + " ");
             let origin = entry.get("stream").unwrap_or(&entry["source"]);
             self.line(format!(
                 "{at}{} {}: {}",

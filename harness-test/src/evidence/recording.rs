@@ -90,7 +90,7 @@ impl Recording {
         let store = Store::of(root);
         let label = if of == Origin::Audit { "audit trace" } else { "trace" };
         match self.save(&store, of, name, Some(failure)) {
-            Ok(path) => format!("{label}: {}", path.strip_prefix(root).unwrap_or(&path).display()),
+            Ok(path) => format!("{label}: {}", path.trim_prefix(root).display()),
             Err(error) => format!("no trace was kept in {}: {error}", store.dir().display()),
         }
     }

@@ -25,7 +25,7 @@ const MOST_JOURNALS: usize = 200;
 /// How many of each other kind are kept, not counting those of the last day.
 const TRACES_KEPT: usize = 500;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
 
 /// A project's `HARNESS_DIR`.
 #[derive(Clone, Debug)]

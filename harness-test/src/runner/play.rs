@@ -20,7 +20,7 @@ use crate::worker::{Executed, Launcher};
 pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
     let scenario = Scenario::read(path, &launcher.root)?;
     if scenario.commands().next().is_none() {
-        let name = path.strip_prefix(&launcher.root).unwrap_or(path).display();
+        let name = path.trim_prefix(&launcher.root).display();
         return Err(Diagnostic::new(format!("{name} has no commands"))
             .help("add one, such as `send AGENT TEXT`"));
     }

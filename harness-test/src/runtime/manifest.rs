@@ -23,15 +23,12 @@ pub struct AgentManifest {
 impl TestRuntime {
     /// The names of the app's agents.
     pub fn agents(&self) -> Vec<String> {
-        self.shared.app().map(|app| app.agents.keys().cloned().collect()).unwrap_or_default()
+        self.shared.app().map_or_default(|app| app.agents.keys().cloned().collect())
     }
 
     /// The names of the app's personas, `default` first.
     pub fn personas(&self) -> Vec<String> {
-        self.shared
-            .app()
-            .map(|app| app.persona_names().map(str::to_owned).collect())
-            .unwrap_or_default()
+        self.shared.app().map_or_default(|app| app.persona_names().map(str::to_owned).collect())
     }
 
     /// One agent's tools and commands.

@@ -2,6 +2,7 @@
 //! an exit.
 
 use std::any::Any;
+use std::mem::DropGuard;
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::task::Poll;
@@ -17,7 +18,7 @@ use crate::base::{background, lock};
 use crate::trace::{RunKey, TroubleKind};
 
 /// How long past its deadline a wait may go unpolled before its thread is taken for stuck.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 static RUNTIMES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
@@ -35,20 +36,12 @@ pub(super) struct Panic {
     place: Option<String>,
 }
 
-/// A wait that is being watched over.
-pub(super) struct Watched<'a>(&'a Mutex<Watch>, Option<Instant>);
-
 impl Watch {
-    pub(super) fn over(watch: &Mutex<Self>, limit: Duration) -> Watched<'_> {
+    /// Watches over a wait, until what this returns is dropped.
+    pub(super) fn over(watch: &Mutex<Self>, limit: Duration) -> impl Sized {
         let deadline = Instant::now().checked_add(limit);
         lock(watch).deadlines.extend(deadline);
-        Watched(watch, deadline)
-    }
-}
-
-impl Drop for Watched<'_> {
-    fn drop(&mut self) {
-        lock(self.0).deadlines.retain(|deadline| Some(*deadline) != self.1);
+        DropGuard::new(watch, move |watch| lock(watch).deadlines.retain(|at| Some(*at) != deadline))
     }
 }
 

@@ -50,7 +50,7 @@ impl Shared {
         let mut last = self.last_state.lock().await;
         match self.read_state().await {
             Ok(now) => {
-                let changes = last.as_ref().map(|last| json::diff(last, &now)).unwrap_or_default();
+                let changes = last.as_ref().map_or_default(|last| json::diff(last, &now));
                 if !changes.is_empty() {
                     self.lock().record(Event::StateChanged { run, changes: changes.into() });
                 }

@@ -267,11 +267,8 @@ mod tests {
     #[case(&["--at", "/list", "--lacks", "hi"], "/list contains \"hi\"")]
     fn a_failed_check_names_the_difference(#[case] words: &[&str], #[case] expected: &str) {
         let result = json!({ "a": { "n": 129, "path": "/tmp/x" }, "big": 9_007_199_254_740_993_u64, "list": [{ "text": "say \"hi\"" }] });
-        let failure = expect(words)
-            .check(&result, "/tmp")
-            .err()
-            .map(|error| error.diagnostic())
-            .unwrap_or_default();
+        let failure =
+            expect(words).check(&result, "/tmp").err().map_or_default(|error| error.diagnostic());
         assert_eq!(if failure.label.is_empty() { failure.title } else { failure.label }, expected);
     }
 }

@@ -32,7 +32,7 @@ pub(crate) fn scenarios_at(path: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// `billing::rejected-void` for `billing/rejected-void.scenario` under `folder`.
 pub(crate) fn test_name(path: &Path, folder: &Path) -> String {
-    let path = path.strip_prefix(folder).unwrap_or(path).with_extension("");
+    let path = path.trim_prefix(folder).with_extension("");
     let parts = path.iter().map(|part| part.to_string_lossy()).filter(|part| part != "/");
     parts.collect::<Vec<_>>().join("::")
 }

@@ -155,7 +155,7 @@ impl Reader<'_> {
     }
 
     fn add(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
-        let name = path.strip_prefix(self.root).unwrap_or(path).display().to_string();
+        let name = path.trim_prefix(self.root).display().to_string();
         let base = path.parent().unwrap_or(path);
         let source = Arc::new(Source { name, folder: base.to_owned(), text });
         let lines = words::split(&source.text).map_err(|error| {
@@ -300,7 +300,7 @@ fn find<'a>(words: &'a [Word], text: &str) -> Option<&'a Word> {
 impl Source {
     /// The lines that hold `span`, with it underlined.
     fn place(&self, span: Range<usize>) -> Place {
-        let start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let start = self.text[..span.start].rfind('\n').map_or_default(|at| at + 1);
         let end = self.text[span.end..].find('\n').map_or(self.text.len(), |at| span.end + at);
         let line = self.text[..start].matches('\n').count() + 1;
         Place {

@@ -111,7 +111,7 @@ impl Rendered<'_> {
 
     /// Makes this the snapshot beside the scenario at `path`, as insta would write it.
     pub(crate) fn accept(&self, path: &Path, root: &Path) -> std::io::Result<()> {
-        let source = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        let source = path.trim_prefix(root).to_string_lossy();
         let is_plain = source.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         let source = if is_plain { source.into() } else { Value::from(source).to_string() };
         let file = format!("---\nsource: {source}\n---\n{}\n", self.text());
@@ -132,7 +132,7 @@ impl Rendered<'_> {
         if stored == Some(&text) && !has_bookkeeping {
             return Ok(());
         }
-        let name = stored_at.strip_prefix(root).unwrap_or(&stored_at).display();
+        let name = stored_at.trim_prefix(root).display();
         match assert_with_insta(&text, path, root) {
             Ok(true) => return Ok(()),
             Ok(false) => {}
@@ -179,7 +179,7 @@ fn assert_with_insta(
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let source = path.strip_prefix(&workspace).unwrap_or(path).to_string_lossy();
+    let source = path.trim_prefix(&workspace).to_string_lossy();
     let assert = || {
         insta_support::assert_snapshot(
             (&*name, text).into(),

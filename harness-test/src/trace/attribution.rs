@@ -49,7 +49,7 @@ impl Trace {
         });
         let said = request.last_user_text().unwrap_or_default();
         candidates.into_iter().rev().max_by_key(|&run| {
-            let text = self[run].message.as_ref().map_or("", |message| &message.text);
+            let text = self[run].message.as_ref().map_or_default(|message| message.text.as_str());
             (Some(self[run].thread) == thread, said.contains(text).then_some(text.len()))
         })
     }

@@ -50,7 +50,7 @@ pub(crate) enum Progress {
 
 impl Trace {
     pub(crate) fn delta(&self, request: Request, run: Option<RunKey>, side: bool) -> RequestDelta {
-        let history = run.map_or(&[][..], |run| &self.thread_of(run).history);
+        let history = run.map_or_default(|run| self.thread_of(run).history.as_slice());
         let kept =
             history.iter().zip(&request.messages).take_while(|(old, new)| &***old == *new).count();
         let last = self.requests.last();

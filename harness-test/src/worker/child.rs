@@ -28,7 +28,7 @@ use crate::command::{Command, execute};
 use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
 
 /// A real model takes its time.
-const LIVE_TIMEOUT: Duration = Duration::from_secs(300);
+const LIVE_TIMEOUT: Duration = Duration::from_mins(5);
 
 static SCRATCH: OnceLock<PathBuf> = OnceLock::new();
 

@@ -87,7 +87,7 @@ impl Relay for ThroughParent {
             .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
         let request = Forwarded {
             api,
-            target: raw.uri().path_and_query().map(ToString::to_string).unwrap_or_default(),
+            target: raw.uri().path_and_query().map_or_default(ToString::to_string),
             headers: headers.collect(),
             body: String::from_utf8_lossy(raw.body()).into_owned(),
         };

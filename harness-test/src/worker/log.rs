@@ -163,7 +163,7 @@ impl Log {
         let start = wanted_from.max(length.saturating_sub(WINDOW));
         let mut bytes = vec![0; (length - start) as usize];
         file.read_exact_at(&mut bytes, start)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or_default(|end| end + 1));
         Ok(Window {
             session,
             start,

@@ -26,7 +26,7 @@ fn write_notes(word: String, files: usize, lines: usize) -> Result<()> {
 }
 
 fn size(variable: &str) -> usize {
-    std::env::var(variable).map_or(0, |size| size.parse().expect("a size is a number"))
+    std::env::var(variable).map_or_default(|size| size.parse().expect("a size is a number"))
 }
 
 /// An order takes 250 bytes of JSON.

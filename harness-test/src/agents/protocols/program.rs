@@ -46,7 +46,7 @@ impl Program {
             app: env.clone(),
             root: env.root().display().to_string(),
             words: command.into_iter().map(Into::into).collect(),
-            timeout: Duration::from_secs(60),
+            timeout: Duration::from_mins(1),
             variables: BTreeMap::new(),
             home_files: BTreeMap::new(),
             yes: None,
@@ -84,7 +84,7 @@ impl Program {
 
     /// What messages call it.
     pub(super) fn name(&self) -> String {
-        let path = Path::new(self.words.first().map_or("", String::as_str));
+        let path = Path::new(self.words.first().map_or_default(String::as_str));
         path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 

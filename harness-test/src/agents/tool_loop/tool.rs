@@ -116,3 +116,8 @@ impl<T> Infallible<T> for Returned<T> {
         Ok(serde_json::to_value(self.0)?)
     }
 }
+
+/// A tool's own copy of the app's state.
+pub fn owned<T: Clone>(state: &T) -> T {
+    state.clone()
+}

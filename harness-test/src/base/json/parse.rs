@@ -236,7 +236,7 @@ mod tests {
         assert!(!is_too_deep(&decode(&nested(DEEPEST)).unwrap()));
         assert!(is_too_deep(&decode(&nested(DEEPEST + 1)).unwrap()));
         for depth in [DEEPEST + 1, 100_000] {
-            assert!(matches!(check(&nested(depth)), Err(Flaw::TooDeep)));
+            std::assert_matches!(check(&nested(depth)), Err(Flaw::TooDeep));
             assert!(parse_or_text(&nested(depth)).is_string());
         }
         assert!(decode::<Value>(&nested(100_000)).is_err());

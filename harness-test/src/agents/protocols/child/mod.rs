@@ -164,7 +164,7 @@ impl Witness for Life {
 }
 
 fn cannot_start(program: &Program, error: &std::io::Error) -> Error {
-    let given = program.words.first().map(|word| program.expand(word)).unwrap_or_default();
+    let given = program.words.first().map_or_default(|word| program.expand(word));
     let advice = match error.kind() {
         ErrorKind::NotFound if !given.starts_with('/') => {
             "; it is looked for on PATH or from the scratch folder, so begin a path in the project \

@@ -120,7 +120,7 @@ impl Source {
 
     pub(super) fn error(&self, span: Range<usize>, problem: impl Into<String>) -> Error {
         // Only its own lines go into the error, which is also printed as JSON.
-        let start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let start = self.text[..span.start].rfind('\n').map_or_default(|at| at + 1);
         let end = self.text[span.end..].find('\n').map_or(self.text.len(), |at| span.end + at);
         let place = Place {
             path: self.name.clone(),
