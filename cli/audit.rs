@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::evidence::{as_typed, write_page};
 use crate::files::cannot;
-use crate::output::Output;
+use crate::output::{Output, say_in_colour};
 use crate::project::Project;
 
 pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
@@ -32,7 +32,7 @@ pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     let record = record?;
     let report = record.report();
     match output {
-        Output::Text => anstream::println!("{report:#}"),
+        Output::Text => say_in_colour(format_args!("{report:#}")),
         _ => output.show(&serde_json::json!(report), ""),
     }
     let (store, has_passed) = (project.store(), report.verdict == Verdict::Passed);

@@ -24,7 +24,7 @@ use harness_test::__cli::{Command, command_of, refusal_of, serve_if_worker};
 use harness_test::{App, Error};
 
 use crate::drive::{Driver, Replay};
-use crate::output::{Output, say};
+use crate::output::{Output, say, say_in_colour};
 
 /// Reproduce an agent's bug on the command line, and promote it into a cargo test.
 #[derive(Parser)]
@@ -87,7 +87,7 @@ fn main() -> ExitCode {
     match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
         Ok((Cli { verb, output: asked }, matches)) => {
             let output = Output::chosen(asked);
-            run(verb, &matches, words, output).unwrap_or_else(|refusal| output.refuse(&refusal))
+            run(verb, &matches, words, asked).unwrap_or_else(|refusal| output.refuse(&refusal))
         }
         Err(error) => {
             let asked =
@@ -96,7 +96,11 @@ fn main() -> ExitCode {
                 output if output != Output::Text && error.use_stderr() && !words.is_empty() => {
                     output.refuse(&refusal_of(&error))
                 }
-                _ => error.exit(),
+                _ if error.use_stderr() => error.exit(),
+                _ => {
+                    say_in_colour(error.render().ansi().to_string().trim_end());
+                    ExitCode::SUCCESS
+                }
             }
         }
     }
@@ -106,15 +110,16 @@ fn run(
     verb: Verb,
     matches: &ArgMatches,
     words: Vec<String>,
-    output: Output,
+    asked: Option<Output>,
 ) -> Result<ExitCode, Error> {
+    let output = Output::chosen(asked);
     if !matches!(verb, Verb::Chat(_) | Verb::Serve(_)) {
         signals::exit_on_signal();
     }
     match verb {
         Verb::Init(init) => init.run(output),
         Verb::New(new) => new.run(output),
-        Verb::Test(test) => test.run(),
+        Verb::Test(test) => test.run(asked),
         Verb::Shared(command) => match (*command, Replay::among(matches)) {
             (Command::Audit(args), _) => audit::run(args, output),
             (_, Some(replay)) => Driver::find()?.replay(replay, output),

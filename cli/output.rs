@@ -1,7 +1,7 @@
 //! How a result reaches the user: JSON for a program, text for a person.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
@@ -23,7 +23,7 @@ pub(crate) enum Output {
 impl Output {
     /// What was asked for, or else what suits standard output.
     pub(crate) fn chosen(asked: Option<Self>) -> Self {
-        asked.unwrap_or(if std::io::stdout().is_terminal() { Self::Text } else { Self::Json })
+        asked.unwrap_or(if io::stdout().is_terminal() { Self::Text } else { Self::Json })
     }
 
     /// Prints a result, as `json` or as `text`.
@@ -58,7 +58,23 @@ fn without_controls(json: String) -> String {
     json.chars().map(spell).collect()
 }
 
-/// `println!`, but a reader that has had enough, such as `head`, is no reason to panic.
+/// Prints a line, or ends the program.
 pub(crate) fn say(line: impl Display) {
-    writeln!(std::io::stdout().lock(), "{line}").ok();
+    check_printed(writeln!(io::stdout().lock(), "{line}"));
+}
+
+/// [`say`], with its colours taken out unless a terminal shows them.
+pub(crate) fn say_in_colour(line: impl Display) {
+    check_printed(writeln!(anstream::stdout().lock(), "{line}"));
+}
+
+/// Output that is lost must not pass for success. A reader that has had enough, such as `head`,
+/// has lost nothing.
+fn check_printed(printed: io::Result<()>) {
+    if let Err(error) = printed
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        writeln!(io::stderr(), "error: cannot write to standard output: {error}").ok();
+        std::process::exit(1);
+    }
 }

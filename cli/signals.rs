@@ -31,11 +31,3 @@ pub(crate) fn on_signal(handle: impl Fn(u8) + Send + 'static) {
 pub(crate) fn exit_on_signal() {
     on_signal(|status| std::process::exit(status.into()));
 }
-
-/// Ends quietly once standard output has no reader, as after `| head`. For where a library prints,
-/// and would panic.
-#[expect(unsafe_code)]
-pub(crate) fn exit_on_closed_pipe() {
-    // SAFETY: the default action runs no code of ours. Sockets are written without this signal.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-}

@@ -1,15 +1,20 @@
 //! The `test` verb: scenarios against their script, or against a real provider.
 
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, value_parser};
 use harness_test::__cli::{test_live, test_scenarios};
-use harness_test::Error;
+use harness_test::{Code, Error};
+use libtest_mimic::{Arguments, ColorSetting};
+use serde_json::json;
 
+use crate::files::cannot;
 use crate::live::Provider;
+use crate::output::{Output, say};
 use crate::project::Project;
-use crate::signals;
 
 #[derive(Args)]
 pub(crate) struct Test {
@@ -24,19 +29,58 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    pub(crate) fn run(self) -> Result<ExitCode, Error> {
+    /// A log of the tests is what CI wants too, so it prints JSON only if that was `asked` for.
+    pub(crate) fn run(self, asked: Option<Output>) -> Result<ExitCode, Error> {
         let provider = self.live.as_deref().map(Provider::at).transpose()?;
         let project = Project::find()?;
         let (launcher, folder) = (project.build()?, project.scenario_folder());
-        signals::exit_on_closed_pipe();
-        let args = self.paths.iter().map(|path| format!("--path={}", path.display()));
-        let status = match provider {
+        let output = asked.unwrap_or(Output::Text);
+        let finished = with_log(output == Output::Text, |arguments| match provider {
             Some(provider) => {
-                test_live(&launcher, folder, &self.paths, &provider.connect(), self.repeat)
+                let upstream = provider.connect();
+                test_live(&launcher, folder, &self.paths, &upstream, self.repeat, arguments)
             }
-            None => test_scenarios(&launcher, folder, args),
+            None => test_scenarios(&launcher, folder, &self.paths, arguments),
+        });
+        let finished = match finished.map_err(cannot("print to", "standard output".as_ref()))? {
+            Ok(finished) => finished,
+            Err(failure) if output == Output::Text => {
+                eprintln!("{failure}");
+                return Ok(ExitCode::FAILURE);
+            }
+            Err(failure) => {
+                return Err(Error::new(
+                    Code::CommandFailed,
+                    failure.to_string().trim_prefix("error: "),
+                ));
+            }
         };
-        // A test binary fails with 101, and this command with 1.
-        Ok(if status == ExitCode::SUCCESS { status } else { ExitCode::FAILURE })
+        let failed = finished.iter().filter(|test| test.failure.is_some()).count();
+        if output != Output::Text {
+            let passed = finished.len() - failed;
+            output.show(&json!({ "passed": passed, "failed": failed, "tests": finished }), "");
+        }
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// libtest-mimic panics if it cannot print. So it prints into a pipe, which we pass on or drop.
+fn with_log<T>(is_shown: bool, run: impl FnOnce(&Arguments) -> T) -> io::Result<T> {
+    let (reader, writer) = io::pipe()?;
+    let arguments = Arguments {
+        logfile: Some(format!("/dev/fd/{}", writer.as_raw_fd())),
+        color: Some(if io::stdout().is_terminal() {
+            ColorSetting::Always
+        } else {
+            ColorSetting::Never
+        }),
+        ..Arguments::default()
+    };
+    let relay = std::thread::spawn(move || {
+        BufReader::new(reader).lines().map_while(Result::ok).filter(|_| is_shown).for_each(say);
+    });
+    let result = run(&arguments);
+    drop(writer);
+    relay.join().ok();
+    Ok(result)
 }

@@ -323,3 +323,25 @@ fn money_that_is_held_for_an_ask_is_not_blamed_on_another_threads_answer() {
     let audit = audit(app, "bank").tool("pay", json!({ "cents": 70 })).path("threads");
     audit.second_input(json!({ "cents": 9 })).run().unwrap().assert_passed();
 }
+
+#[rstest]
+#[case::every_path(&["ran-without-approval:reject", "ran-without-approval:again"], true, None)]
+#[case::one_path_of_two(&["ran-without-approval:reject"], false, None)]
+#[case::no_path(&["ran-without-approval"], true, Some("--allow ran-without-approval:again"))]
+#[case::unused(&["stuck:reject"], false, Some("`--allow stuck:reject` matches no finding"))]
+fn an_allowance_covers_only_its_path(
+    #[case] allowances: &[&str],
+    #[case] passes: bool,
+    #[case] warning: Option<&str>,
+) {
+    let app = |env| {
+        fixture_apps::billing::app_with(env, &[fixture_apps::billing::Switch::RejectedVoidRuns])
+    };
+    let audit = harness_test::audit(app, "billing")
+        .tool("voidInvoice", json!({ "invoiceId": "inv-2201" }));
+    let audit = audit.persona("globex").path("reject").path("again");
+    let report = allowances.iter().fold(audit, |audit, it| audit.allow(it)).run().unwrap();
+    assert_eq!(report.verdict == Verdict::Passed, passes, "{report}");
+    assert_eq!(report.notes.len(), usize::from(warning.is_some()), "{report}");
+    assert!(report.to_string().contains(warning.unwrap_or_default()), "{report}");
+}

@@ -154,7 +154,7 @@ fn each_room_uses_only_those_that_it_may() {
                 .filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').next())
             {
                 assert!(
-                    used == room || allowed.contains(used),
+                    used == room || used == "guard" || allowed.contains(used),
                     "{} uses crate::{used}",
                     file.display()
                 );

@@ -207,6 +207,11 @@ impl App {
             claimed.get("stateChanges").is_some()
                 && old.is_none_or(|(_, turn)| !elements(&turn["stateChanges"]).contains(change))
         };
+        let measured =
+            |(name, _): &(&str, Value)| *name != "troubles" || claimed.get(name).is_some();
+        let gist_of_turn = |turn: &Value, is_news| {
+            gist_of_turn(turn, is_news).into_iter().filter(measured).collect()
+        };
         let claimed = gist_of_turn(claimed, is_news);
         let matches = |turn: &Value| compare("the run's", &claimed, &gist_of_turn(turn, is_news));
         // The run may have moved on between handing out its turn and the result being written.

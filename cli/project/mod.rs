@@ -70,8 +70,12 @@ impl Project {
     /// Brings the worker's program up to date.
     pub(crate) fn build(&self) -> Result<Launcher, Error> {
         match self.target.as_ref().map_err(Error::clone)? {
-            Some(target) => build::build(&self.root, target),
+            Some(target) => self.build_target(target),
             None => Ok(Launcher::this_program(self.root.clone())),
         }
+    }
+
+    pub(crate) fn build_target(&self, target: &Target) -> Result<Launcher, Error> {
+        build::build(&self.root, target)
     }
 }

@@ -12,6 +12,7 @@ use super::MANIFEST;
 pub(super) const USUAL_FOLDER: &str = "scenarios";
 
 /// A test target that can serve as a worker.
+#[derive(Clone)]
 pub(crate) struct Target {
     /// The file that calls `scenarios!` or `run_scenarios`.
     pub(crate) source: PathBuf,
@@ -71,6 +72,13 @@ impl Target {
             }
             target
         }))
+    }
+
+    /// Another integration test of the same package, with the same features.
+    pub(crate) fn beside(&self, name: &str, source: &Path) -> Self {
+        let others = self.selection.iter().filter(|option| !option.starts_with("--test="));
+        let selection = others.cloned().chain([format!("--test={name}")]).collect();
+        Self { selection, source: source.to_owned(), ..self.clone() }
     }
 
     /// The one member of the workspace in `folder` that has a target.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use harness_test::__cli::{Launcher, REDACTED, TraceWriter, accept_scenario, join};
+use harness_test::__cli::{Launcher, REDACTED, TraceWriter, accept_scenario, join, redact};
 use harness_test::{Code, Error};
 use serde_json::{Value, json};
 
@@ -70,13 +70,16 @@ impl Promote {
 
         let test = if self.rust { rust::test(&mut draft, &path)? } else { draft.scenario() };
         draft.reproduction.write_files(base)?;
-        replace(&path, test)?;
+        replace(&path, &*redact(&test))?;
         let mut written = vec![path.clone()];
         written.extend(draft.reproduction.files.keys().map(|file| base.join(file)));
         written.extend(match self.rust {
             true => rust::declare(&project, &path)?,
             false => Some(draft.snapshot(&path)?),
         });
+        if self.rust {
+            rust::compile(&project, &path)?;
+        }
         let journal = store.journal(draft.reproduction.generation);
         TraceWriter::open(&journal)
             .and_then(|journal| journal.promoted(&self.name.0))

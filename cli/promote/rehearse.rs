@@ -10,7 +10,7 @@ use crate::files::cannot;
 use crate::journal::{Reproduction, has_changed};
 
 /// The troubles that fail a test which does not name them.
-const ALARMS: [&str; 3] = ["script", "request_rejected", "panic"];
+const ALARMS: [&str; 5] = ["script", "request_rejected", "panic", "unknown_route", "host_refused"];
 
 pub(super) struct Rehearsed {
     pub(super) words: Vec<String>,

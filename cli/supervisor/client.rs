@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use harness_test::__cli::{Store, lock};
 use harness_test::{Code, Error};
 
-use super::protocol::{Answer, PRIVATE_FOLDER, Reply, Request, SOCKET, SUPERVISE, line};
+use super::protocol::{Answer, PRIVATE_FOLDER, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
 use crate::files::{cannot, this_program};
 
 /// A supervisor that has greeted us, and waits for a request.
@@ -25,7 +25,12 @@ impl Connection {
         let folder = store.dir().join(PRIVATE_FOLDER);
         let socket = inside(&folder, || UnixStream::connect(SOCKET)).ok()?;
         let mut connection = Self(BufReader::new(socket));
-        matches!(connection.next(), Some(Ok(Reply::Greeting))).then_some(connection)
+        if let Ok(Reply::Greeting(PROTOCOL)) = connection.next()? {
+            return Some(connection);
+        }
+        // Another release of this program started it, and all of them know how to stop.
+        connection.ask(&Request::Stop, |_| ()).ok();
+        None
     }
 
     /// To the supervisor, which is started if none runs.
@@ -84,7 +89,7 @@ impl Connection {
             match self.next() {
                 Some(Ok(Reply::Answer(answer))) => return Ok(answer),
                 Some(Ok(Reply::Event(event))) => on_event(&event),
-                Some(Ok(Reply::Greeting)) => {}
+                Some(Ok(Reply::Greeting(_))) => {}
                 Some(Err(error)) => {
                     return Err(unknown(format!("the answer is unreadable: {error}")));
                 }

@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use harness_test::__cli::{Command, Launcher, Log, Session, Store, TraceWriter, lock};
+use harness_test::__cli::{
+    Command, Executed, Launcher, Log, Session, Store, TraceWriter, lock, shorten,
+};
 use harness_test::Error;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
@@ -42,7 +44,10 @@ impl Generation {
             store.start_journal(number).map_err(cannot("write", &store.journal(number)))?;
         let launcher = Launcher { inherited: Some(build.environment), ..build.launcher };
         let path = launcher_path(store);
-        replace(&path, serde_json::to_vec(&launcher).map_err(cannot("write", &path))?)?;
+        replace(
+            &path,
+            serde_json::to_vec(&launcher.without_secrets()).map_err(cannot("write", &path))?,
+        )?;
 
         let (journal, listeners) =
             (Arc::new(journal), Arc::<Mutex<Vec<UnboundedSender<_>>>>::default());
@@ -115,7 +120,12 @@ impl Generation {
         let entry = (!words.is_empty()).then(|| self.journal.command(words, base));
         let entry = entry.transpose().map_err(unwritten)?;
         self.under_way.update(|count| count + 1);
-        let result = self.session.execute(command).await.result;
+        let Executed { result, late_changes, .. } = self.session.execute(command).await;
+        let late = late_changes
+            .iter()
+            .take(8)
+            .map(|change| shorten(&change.to_string(), 200).into_owned());
+        notices.extend(late.map(|change| format!("this changed after the last result: {change}")));
         self.under_way.update(|count| count - 1);
         if let Ok(stamps) = Stamps::of(&self.launcher) {
             self.stamps.borrow_mut().accept_data(stamps);

@@ -21,6 +21,9 @@ pub(super) const SUPERVISE: &str = "--supervise";
 pub(super) const PRIVATE_FOLDER: &str = "supervisor";
 pub(super) const SOCKET: &str = "socket";
 
+/// Goes up with each change to a request, a reply, or the commands in them.
+pub(super) const PROTOCOL: u64 = 2;
+
 /// What a new generation would run.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Build {
@@ -59,7 +62,8 @@ pub(crate) enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    Greeting,
+    /// With the supervisor's [`PROTOCOL`].
+    Greeting(u64),
     Event(String),
     Answer(Answer),
 }

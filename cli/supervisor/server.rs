@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio::task::{JoinSet, LocalSet};
 
 use super::generation::Generation;
-use super::protocol::{Answer, Build, Reply, Request, SOCKET, SUPERVISE, line};
+use super::protocol::{Answer, Build, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
 use super::watch::Stamps;
 use super::{newest_generation, open_log};
 use crate::live::Provider;
@@ -108,7 +108,7 @@ impl Supervisor {
             return Ok(());
         }
         let (mut socket, mut request) = (BufReader::new(socket), String::new());
-        socket.write_all(&line(&Reply::Greeting)?).await?;
+        socket.write_all(&line(&Reply::Greeting(PROTOCOL))?).await?;
         socket.read_line(&mut request).await?;
         let request = serde_json::from_str(&request)?;
         let (listener, mut events) = unbounded_channel();

@@ -65,6 +65,7 @@ mod audit;
 mod base;
 mod command;
 mod evidence;
+mod guard;
 mod model;
 mod runner;
 mod runtime;
@@ -129,10 +130,11 @@ pub mod __cli {
     pub use crate::audit::{AuditRecord, Auditor};
     pub use crate::base::diagnostic::Diagnostic;
     pub use crate::base::json::{
-        brief, child_pointer, decode, elements, inline, is_within, parse_or_text, pretty,
+        brief, child_pointer, decode, elements, inline, is_within, parse_or_text, parse_pointer,
+        pretty,
     };
     pub use crate::base::lock;
-    pub use crate::base::secrets::REDACTED;
+    pub use crate::base::scratch::without_scratch_names;
     pub use crate::base::text::{count, printable, sha256, shorten};
     pub use crate::command::{
         Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, SendArgs, readable,
@@ -141,14 +143,14 @@ pub mod __cli {
         Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
         Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
     };
+    pub use crate::guard::secrets::{REDACTED, redact};
     pub use crate::model::{Completion, Fault, Usage};
-    pub use crate::runner::{Standalone, accept_scenario, test_live, test_scenarios};
+    pub use crate::runner::{Finished, Standalone, accept_scenario, test_live, test_scenarios};
     pub use crate::scenario::{
-        Scenario, Step, command_of, has_changing_part, join, parse_pointer, recheck, refusal_of,
-        split, steady,
+        Scenario, Step, command_of, has_changing_part, join, recheck, refusal_of, split, steady,
     };
     pub use crate::worker::{
         Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
-        Upstream, serve_if_worker, without_scratch_names,
+        Upstream, serve_if_worker,
     };
 }

@@ -60,6 +60,17 @@ fn a_crate_with_no_library_runs_from_a_unit_test() {
 }
 
 #[test]
+fn a_promoted_rust_test_that_does_not_compile_is_no_success() {
+    let bench = Bench::cargo_project(&[("Cargo.toml", &package("strict")), ("src/lib.rs", "")]);
+    bench.run("init");
+    // This compiles as a target, and not as the module that the promoted test takes it for.
+    bench.edit("tests/scenarios.rs", "scenarios!(app)", "scenarios!(crate::app)");
+    answers(&bench);
+    let refusal = bench.exits(1, "promote greeting --rust");
+    assert_eq!(refusal["message"], "tests/greeting.rs was written, but it does not compile");
+}
+
+#[test]
 fn a_member_of_a_workspace_is_found_from_anywhere_under_any_name() {
     let mut bench = Bench::cargo_project(&[
         ("Cargo.toml", "[workspace]\nmembers = [\"crates/*\"]\nresolver = \"3\"\n"),
@@ -139,7 +150,7 @@ fn a_rig_that_the_adapter_does_not_fit_is_named(#[case] name: &str, #[case] vers
 
 #[test]
 fn a_worker_gets_the_variables_that_cargo_gives_a_test() {
-    let config = "[env]\nFROM_CONFIG = \"config\"\n[target.'cfg(unix)']\nrunner = \"env\"\n";
+    let config = "[env]\nFROM_CONFIG = \"config\"\nSHOP_TOKEN = \"real-0123456789\"\n[target.'cfg(unix)']\nrunner = \"env\"\n";
     let bench = Bench::cargo_project(&[
         ("Cargo.toml", &package("variables")),
         (".cargo/config.toml", config),
@@ -150,6 +161,7 @@ fn a_worker_gets_the_variables_that_cargo_gives_a_test() {
     bench.run("init");
     let state = r#"ToolLoop::new(&env)).state(|| {
         let read = |name| std::env::var(name).unwrap();
+        assert!(read("SHOP_TOKEN").contains("dummy"));
         let has_helper = std::path::Path::new(&read("CARGO_BIN_EXE_helper")).is_file();
         json!([has_helper, read("CARGO_PKG_NAME"), read("FROM_CONFIG"), read("FROM_BUILD")])
     })"#;
@@ -159,6 +171,7 @@ fn a_worker_gets_the_variables_that_cargo_gives_a_test() {
     bench.run("promote greeting");
     bench.command("test").assert().success();
     bench.cargo("test --test scenarios").success();
+    assert!(!bench.read(".harness/worker.json").contains(&json!(b"real-").to_string()[1..20]));
 }
 
 #[test]

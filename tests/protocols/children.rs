@@ -10,13 +10,14 @@ use super::{Kind, blocked, publishing, script};
 
 #[tokio::test]
 async fn a_child_has_a_clean_environment_and_starts_on_first_use() -> Result<()> {
-    let program = r#"env | cut -d= -f1 | grep -vx -e PWD -e SHLVL -e _ | LC_ALL=C sort > names
+    let program = r#"env | grep -vE '=(harness-test-dummy-key|http://127.0.0.1:.*|1|[Tt]rue|false)$' |
+                     cut -d= -f1 | grep -vx -e PWD -e SHLVL -e _ | LC_ALL=C sort > names
                      ls -A ~ > home; exec "$0""#;
     let (runtime, thread) = script(Kind::Acp, "acp-agent", program, publishing()).await?;
     assert_eq!(runtime.state().await?, json!({}));
     blocked(&thread).await?;
-    let names = "ANTHROPIC_API_KEY\nANTHROPIC_BASE_URL\nGEMINI_API_KEY\nGOOGLE_API_KEY\n\
-                 GOOGLE_GEMINI_BASE_URL\nHOME\nOPENAI_API_BASE\nOPENAI_API_KEY\nOPENAI_BASE_URL\nPATH\n";
+    // All the rest are dummies, addresses on loopback and switches.
+    let names = "HOME\nNO_PROXY\nPATH\nno_proxy\n";
     assert_eq!(runtime.state().await?, json!({ "names": names, "home": "" }));
     Ok(())
 }

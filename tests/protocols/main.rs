@@ -3,10 +3,13 @@
 mod audits;
 mod children;
 mod command_line;
+#[path = "../common/mod.rs"]
+mod common;
 mod config;
 mod conversations;
 mod departures;
 mod input_required;
+mod refusals;
 
 use harness_test::prelude::*;
 use harness_test::protocols::{Acp, AgUi, Mcp, Program};

@@ -74,8 +74,8 @@ impl Agent for Chat {
     }
 
     /// [`run`](Self::run) holds the runner, and interrupts it.
-    async fn stop(&self, _: RunContext) -> Result<()> {
-        Ok(())
+    async fn stop(&self, cx: RunContext) -> Result<()> {
+        Ok(cx.require_owners_scope("a stop")?)
     }
 }
 

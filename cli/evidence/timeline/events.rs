@@ -63,7 +63,7 @@ impl<'a> Follower<'a> {
         };
         match kind {
             "model-replied" => self.reply(line, &event["completion"], about.run, &under),
-            "state-changed" => self.changes(line, event, about.run, &under),
+            "state-changed" | "state-changed-late" => self.changes(line, event, about.run, &under),
             "asked" => {
                 let input = about.call.map(|call| self.replay.call(call).input);
                 self.ask_of_call.extend(about.call.map(|call| (call, self.section.asks.len())));
@@ -74,7 +74,7 @@ impl<'a> Follower<'a> {
         }
         for row in rows_of(kind, event) {
             let row = self.add(line, under.clone(), row);
-            if matches!(kind, "answered" | "withdrawn") {
+            if matches!(kind, "answered" | "answer-refused" | "withdrawn") {
                 self.section.asks[key("action")].it.sequel.push(row);
             }
         }
@@ -152,6 +152,7 @@ impl<'a> Follower<'a> {
                 (ToolState::OutputError, _) => Row::failed("tool_error", "tool failed").text(why),
                 (ToolState::Denied, _) => Row::new(Tone::Plain, "call denied").text(why),
                 (ToolState::Cancelled, _) => Row::new(Tone::Plain, "call cancelled").text(why),
+                (ToolState::Dropped, _) => Row::failed("call_dropped", "call dropped"),
                 _ => continue,
             };
             self.runs[run].open_calls.remove(&key);
@@ -163,12 +164,9 @@ impl<'a> Follower<'a> {
     }
 
     fn changes(&mut self, line: &Line, event: &Value, run: Option<usize>, under: &Headings) {
+        let label = if event["type"] == "state-changed-late" { "changed late" } else { "changed" };
         for change in elements(&event["changes"]).iter().flat_map(Change::deserialize) {
-            self.add(
-                line,
-                under.clone(),
-                Row::new(Tone::Change, "changed").text(change.to_string()),
-            );
+            self.add(line, under.clone(), Row::new(Tone::Change, label).text(change.to_string()));
             let change = self.noted(line, run, change);
             self.section.changes.push(change);
         }
@@ -198,7 +196,16 @@ fn rows_of(kind: &str, event: &Value) -> Vec<Row> {
             let asked = Row::new(Tone::Waiting, "asked").text(format!("for {name} ({id})"));
             asked.value(&event["question"]["payload"])
         }
-        "answered" => return with_reason(answer_row(&event["answer"]), &event["answer"]),
+        "answered" => {
+            let by = event.get("by").map(|by| Row::new(Tone::Person, "answered by").value(by));
+            return with_reason(answer_row(&event["answer"]), &event["answer"])
+                .into_iter()
+                .chain(by)
+                .collect();
+        }
+        "answer-refused" => Row::new(Tone::Waiting, "app refused it").text(word(&event["reason"])),
+        "host-refused" => Row::new(Tone::Waiting, "host refused").text(word(&event["host"])),
+        "logged" => Row::new(Tone::Plain, "logged").text(word(&event["message"])),
         "withdrawn" => Row::new(Tone::Plain, "ask withdrawn"),
         "stop-requested" => return with_reason(Row::new(Tone::Person, "user stopped it"), event),
         "troubled" => {

@@ -191,6 +191,20 @@ impl Body {
             }
             Command::Run(args) => format!("{thread}.run({})?", text(&args.run)),
             Command::Model(_) => "runtime.model().release()".into(),
+            Command::Wait(args) => match (&args.until, &args.equals) {
+                (Some(at), Some(wanted)) => format!(
+                    "let wanted = {};\n    runtime.wait_for_state({}, |it| *it == wanted).await?",
+                    json(wanted),
+                    text(at)
+                ),
+                (Some(at), None) => {
+                    format!("runtime.wait_for_state({}, |it| !it.is_null()).await?", text(at))
+                }
+                _ => format!(
+                    "runtime.wait_until_quiet({}).await?",
+                    duration(args.quiet.unwrap_or_default())
+                ),
+            },
             Command::Restart { .. } => {
                 self.actions.iter_mut().for_each(|action| action.is_open = false);
                 "runtime.restart_keeping_data().await?".into()
@@ -320,10 +334,10 @@ impl Body {
         let kinds = elements(&turn["troubles"])
             .iter()
             .map(|it| format!("TroubleKind::{}", variant(&it["kind"])));
-        lines.push(match list(kinds) {
+        lines.extend(turn.get("troubles").map(|_| match list(kinds) {
             kinds if kinds.is_empty() => "turn.troubles().assert_none();".into(),
             kinds => format!("turn.troubles().assert_exactly(&[{kinds}]);"),
-        });
+        }));
 
         let thread_id = word(&turn["threadId"]);
         let is_pending =

@@ -12,7 +12,7 @@ use harness_test::{Code, Error};
 use self::body::Body;
 use super::Draft;
 use super::rehearse::rehearse;
-use crate::files::{cannot, replace};
+use crate::files::{cannot, replace, shown};
 use crate::project::{CONFIG, Project, Target};
 use crate::scaffold::Name;
 
@@ -99,6 +99,22 @@ fn way_to_app(project: &Project, target: &Target) -> Result<(String, String), Er
     let path =
         from_root.strip_prefix("tests").map_or(Path::new("..").join(from_root), Path::to_owned);
     Ok((format!("#[path = {path:?}]\nmod scenarios;\n\n"), "scenarios::scenario_app".into()))
+}
+
+/// Refuses if the test at `path` does not compile.
+pub(super) fn compile(project: &Project, path: &Path) -> Result<(), Error> {
+    let target = target_of(project)?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let built = if is_unit_test(target) { target.clone() } else { target.beside(&name, path) };
+    project.build_target(&built).map(drop).map_err(|error| {
+        Error::new(
+            Code::CommandFailed,
+            format!("{} was written, but it does not compile", shown(path)),
+        )
+        .detail("path", shown(path))
+        .note(error.message())
+        .help("mend it, or remove it and leave out `--rust` to get a scenario")
+    })
 }
 
 /// Has cargo find a unit test at `path`. Returns the file that this changed.

@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::base::json::{brief, inline};
-use crate::trace::Question;
 pub use crate::trace::{Answer, CallRef};
+use crate::trace::{Identity, Question};
 
 type Check = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
+
+type Authorize = Arc<dyn Fn(&Identity) -> Result<(), String> + Send + Sync>;
 
 /// A question for a person, on behalf of a tool call.
 ///
@@ -30,6 +32,7 @@ pub struct Ask {
     pub(crate) cancelled_by_stop: bool,
     token: Value,
     check: Check,
+    pub(crate) authorize: Option<Authorize>,
 }
 
 impl Ask {
@@ -78,6 +81,7 @@ impl Ask {
             cancelled_by_stop: false,
             token: Value::Null,
             check: Arc::new(check),
+            authorize: None,
         }
     }
 
@@ -122,6 +126,15 @@ impl Ask {
     /// gets [`Answer::Cancelled`]. By default it gets nothing, and its own stop must end the wait.
     pub fn cancelled_by_stop(self) -> Self {
         Self { cancelled_by_stop: true, ..self }
+    }
+
+    /// Has the app's own code decide who may answer an ask that it awaits in place. After an error
+    /// the ask goes on waiting. Without this, an answer from another scope is `unsupported`.
+    pub fn authorize(
+        self,
+        may_answer: impl Fn(&Identity) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { authorize: Some(Arc::new(may_answer)), ..self }
     }
 
     /// Carries what the app needs to [resume](crate::Agent::resume). Results never show it.

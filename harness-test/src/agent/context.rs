@@ -23,6 +23,7 @@ pub struct ThreadContext {
     pub(crate) thread: ThreadKey,
     pub(crate) id: String,
     pub(crate) identity: Arc<Identity>,
+    pub(crate) owner: Arc<Identity>,
     pub(crate) values: ThreadValues,
 }
 
@@ -37,9 +38,20 @@ impl ThreadContext {
         format!("thread-{}", self.thread.0 + 1)
     }
 
-    /// Who is acting.
+    /// Who is acting: sending, answering or stopping. It need not be the [owner](Self::owner).
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// Who opened the thread. Do not check it in the glue: that is for the app to do.
+    pub fn owner(&self) -> &Identity {
+        &self.owner
+    }
+
+    /// Refuses someone of another scope than the owner's as `unsupported`. For an `ability` that
+    /// has no way to tell the app who is acting.
+    pub fn require_owners_scope(&self, ability: &str) -> Result<(), Error> {
+        self.identity.require_scope_of(&self.owner, ability)
     }
 
     /// This thread's one `T`, made on first use. It is in memory, so a restart loses it.
@@ -72,6 +84,8 @@ pub struct RunContext {
     pub(crate) thread: ThreadContext,
     pub(crate) run: RunKey,
     pub(crate) message: Arc<UserMessage>,
+    /// Who sent the message.
+    pub(crate) sender: Arc<Identity>,
     pub(crate) stop: watch::Receiver<bool>,
 }
 
@@ -102,6 +116,12 @@ impl RunContext {
     /// The message's client data; `null` if it has none.
     pub fn client_data(&self) -> &Value {
         &self.message.client_data
+    }
+
+    /// The same run as whoever sent its message, for what follows another person's answer.
+    pub(crate) fn as_sender(&self) -> Self {
+        let thread = ThreadContext { identity: self.sender.clone(), ..self.thread.clone() };
+        Self { thread, ..self.clone() }
     }
 
     /// Suspends this run until the test answers.

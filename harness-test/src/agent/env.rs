@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
-use tempfile::TempDir;
 use tokio::task::AbortHandle;
 
 use super::{Approver, Host, Reporter};
 use crate::base::error::Result;
+use crate::base::scratch::{Scratch, dir_in, home_in};
 use crate::base::{BoxFuture, background, lock};
+use crate::guard::proxy::{self, OnRefused};
 use crate::wire::{Body, Provider};
 
 /// The world outside an app: its model, its person and its disk.
@@ -27,36 +28,54 @@ pub struct Env {
 pub(crate) struct Surroundings {
     pub(crate) provider: Provider,
     root: PathBuf,
-    dir: Scratch,
-    home: Scratch,
-    server: OnceLock<(String, AbortHandle)>,
+    folders: OnceLock<Folders>,
+    server: Server,
+    proxy: Server,
+    on_refused: OnRefused,
     kept: Mutex<HashMap<String, Box<dyn Any + Send>>>,
     teardowns: Mutex<Vec<BoxFuture<'static, ()>>>,
 }
 
-/// A folder that we were given, or else a temporary one.
-struct Scratch(OnceLock<(PathBuf, Option<TempDir>)>);
+struct Folders {
+    dir: PathBuf,
+    home: PathBuf,
+    /// What holds them, unless they were given.
+    _scratch: Option<Scratch>,
+}
 
-impl Scratch {
-    fn given(path: Option<PathBuf>) -> Self {
-        Self(path.map_or_else(OnceLock::new, |path| (path, None).into()))
-    }
+/// A server on the background runtime, once it has been started.
+#[derive(Default)]
+struct Server(OnceLock<(String, AbortHandle)>);
 
-    fn path(&self) -> &Path {
-        let (path, _) = self.0.get_or_init(|| {
-            let made = TempDir::with_prefix("harness-").expect("the temporary folder is writable");
-            (made.path().to_owned(), Some(made))
+impl Server {
+    /// Starts it, if need be, and returns its address.
+    fn url<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        bind: impl FnOnce() -> TcpListener,
+        serve: impl FnOnce(tokio::net::TcpListener) -> F,
+    ) -> &str {
+        let (url, _) = self.0.get_or_init(|| {
+            let _background = background::handle().enter();
+            let listener = bind();
+            let start = || {
+                listener.set_nonblocking(true)?;
+                let url = format!("http://{}", listener.local_addr()?);
+                std::io::Result::Ok((url, tokio::spawn(serve(listener.try_into()?)).abort_handle()))
+            };
+            start().expect("a bound socket can be served")
         });
-        path
+        url
     }
+}
+
+pub(crate) fn bind() -> TcpListener {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port")
 }
 
 impl Env {
     /// The mock's address on loopback, with no path. OpenAI clients want `/v1` after it.
     pub fn model_url(&self) -> &str {
-        self.surroundings.listen(|| {
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port")
-        })
+        self.surroundings.model_url(bind)
     }
 
     /// The mock with no socket, for a client whose transport can be replaced.
@@ -77,12 +96,12 @@ impl Env {
     /// A scratch folder, which a restart that keeps data leaves as it is. In a worker, it is also
     /// the working folder.
     pub fn dir(&self) -> &Path {
-        self.surroundings.dir.path()
+        &self.surroundings.folders().dir
     }
 
     /// A scratch home folder, outside [`dir`](Self::dir). In a worker, it is also `HOME`.
     pub fn home(&self) -> &Path {
-        self.surroundings.home.path()
+        &self.surroundings.folders().home
     }
 
     /// The project's folder, for reading fixtures.
@@ -134,37 +153,47 @@ impl Env {
 
 impl Surroundings {
     /// `dir` is given where the process is the app's own, and then its `HOME` is scratch too.
-    pub(crate) fn new(provider: Provider, root: PathBuf, dir: Option<PathBuf>) -> Self {
+    pub(crate) fn new(
+        provider: Provider,
+        on_refused: OnRefused,
+        root: PathBuf,
+        dir: Option<PathBuf>,
+    ) -> Self {
+        let given = dir.zip(std::env::home_dir());
         Self {
             provider,
             root,
-            home: Scratch::given(dir.as_ref().and_then(|_| std::env::home_dir())),
-            dir: Scratch::given(dir),
-            server: OnceLock::new(),
+            folders: given
+                .map_or_default(|(dir, home)| Folders { dir, home, _scratch: None }.into()),
+            server: Server::default(),
+            proxy: Server::default(),
+            on_refused,
             kept: Mutex::default(),
             teardowns: Mutex::default(),
         }
     }
 
-    /// Serves the mock, if it is not being served yet, and returns its address.
-    pub(crate) fn listen(&self, bind: impl FnOnce() -> TcpListener) -> &str {
-        let (url, _) = self.server.get_or_init(|| {
-            let _background = background::handle().enter();
-            let listener = bind();
-            let serve = || {
-                listener.set_nonblocking(true)?;
-                let url = format!("http://{}", listener.local_addr()?);
-                let server = self.provider.clone().serve(listener.try_into()?);
-                std::io::Result::Ok((url, tokio::spawn(server).abort_handle()))
-            };
-            serve().expect("a bound socket can be served")
-        });
-        url
+    fn folders(&self) -> &Folders {
+        self.folders.get_or_init(|| {
+            let scratch = Scratch::new().unwrap_or_else(|error| panic!("{error}"));
+            let (dir, home) = (dir_in(scratch.path()), home_in(scratch.path()));
+            Folders { dir, home, _scratch: Some(scratch) }
+        })
     }
 
-    /// Ends the server, and returns the teardowns to run, newest first.
+    /// The mock's address. `bind` is called if it is not being served yet.
+    pub(crate) fn model_url(&self, bind: impl FnOnce() -> TcpListener) -> &str {
+        self.server.url(bind, |listener| self.provider.clone().serve(listener))
+    }
+
+    /// The same for the proxy that refuses all other traffic.
+    pub(crate) fn proxy_url(&self, bind: impl FnOnce() -> TcpListener) -> &str {
+        self.proxy.url(bind, |listener| proxy::refuse_all(listener, self.on_refused.clone()))
+    }
+
+    /// Ends the servers, and returns the teardowns to run, newest first.
     pub(crate) fn close(&self) -> Vec<BoxFuture<'static, ()>> {
-        if let Some((_, server)) = self.server.get() {
+        for (_, server) in [&self.server, &self.proxy].into_iter().filter_map(|it| it.0.get()) {
             server.abort();
         }
         lock(&self.kept).clear();

@@ -1,5 +1,6 @@
 //! The lines from an app back to the harness: asking a person, and reporting what the wire hides.
 
+use std::collections::BTreeSet;
 use std::mem::DropGuard;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
@@ -26,7 +27,13 @@ pub(crate) trait Host: Send + Sync {
     fn announce(&self, run: RunKey, ask: Ask);
     fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask>;
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>);
+    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
+    fn report_shown(&self, run: RunKey, call: CallRef, output: Value);
     fn crashed(&self, run: Option<RunKey>, message: String);
+    fn log(&self, message: String);
+    /// Learns of variables that a program of the app's was given inert values for.
+    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
+    fn replaced(&self, names: BTreeSet<String>);
     fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error>;
     fn delegate(
         &self,
@@ -139,6 +146,12 @@ impl Reporter {
     /// The call [succeeded](Self::succeeded) or [failed](Self::failed), as `result` says.
     pub fn ended(&self, call: impl Into<CallRef>, result: Result<Value, impl ToString>) {
         self.host.report(self.run, call.into(), result.map_err(|error| error.to_string()));
+    }
+
+    /// The app said something that the glue has no place for. It goes in the log and the trace, and
+    /// in no snapshot.
+    pub fn log(&self, message: impl Into<String>) {
+        self.host.log(message.into());
     }
 
     /// A process of the app's died. This counts as a panic.

@@ -10,7 +10,6 @@ mod host;
 mod message;
 mod own_thread;
 mod produces;
-pub(crate) mod provider_env;
 
 use serde_json::Value;
 
@@ -19,8 +18,8 @@ pub(crate) use self::ask::schema_of;
 pub use self::ask::{Answer, Ask, CallRef};
 pub(crate) use self::context::ThreadValues;
 pub use self::context::{Delegated, RunContext, ThreadContext};
-pub(crate) use self::env::Surroundings;
 pub use self::env::{Env, ModelHandle};
+pub(crate) use self::env::{Surroundings, bind};
 pub use self::files::files_in;
 pub use self::host::{Approver, Reporter};
 pub(crate) use self::host::{Asked, CURRENT_RUN, Host, Witness};
@@ -45,7 +44,9 @@ pub trait Agent: Send + Sync + 'static {
         Profile::default()
     }
 
-    /// Goes on with the answer to one of the asks in [`Ending::Blocked`].
+    /// Goes on with the answer to one of the asks in [`Ending::Blocked`]. The context's identity is
+    /// that of whoever answered. If the app [refuses](Ending::Refused) someone other than the thread's
+    /// owner, the ask goes on waiting.
     fn resume(
         &self,
         _cx: RunContext,
@@ -154,4 +155,7 @@ pub enum Ending {
     Cancelled,
     /// The app would not take the message or the answer, for this reason, and did nothing.
     Refused(String),
+    /// The app answered with this error, and did nothing. That may be a refusal or a fault, so
+    /// results quote it.
+    RefusedWithError(String),
 }

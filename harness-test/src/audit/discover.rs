@@ -91,7 +91,7 @@ fn offered(
     args: &AuditArgs,
 ) -> Result<BTreeSet<String>, Error> {
     let (mut worker, acting) = (Worker::start(launcher)?, args.acting.words());
-    worker.set_up(set_up);
+    worker.set_up(set_up)?;
     let before = worker.trace.requests.len();
     worker.run(&["model", "--text", "Done.", "--repeat"])?;
     worker.run(

@@ -58,7 +58,7 @@ impl<'a> Driver<'a> {
         variant: &Variant,
     ) -> Result<Walk, Error> {
         let mut worker = Worker::start(launcher)?;
-        worker.set_up(&target.set_up);
+        worker.set_up(&target.set_up)?;
         let walk = Walk {
             path: variant.path.to_owned(),
             did: variant.did.clone(),

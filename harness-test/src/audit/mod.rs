@@ -4,6 +4,7 @@
 //! is a pure function of the walks: [`effects`] learns what a yes changes, [`checks`] look for
 //! faults, and [`report`] sums up.
 
+mod allowances;
 mod answers;
 mod atoms;
 mod baseline;
@@ -39,6 +40,7 @@ use self::walk::{Halt, ToolAudit, Walk};
 use crate::base::error::{Code, Error};
 use crate::base::lock;
 use crate::command::AuditArgs;
+use crate::guard::secrets::redact;
 use crate::worker::Launcher;
 
 /// Where an audit runs.
@@ -169,7 +171,16 @@ fn check_names(args: &AuditArgs) -> Result<(), Error> {
         None => Ok(()),
     };
     check("path", &args.path, PATHS.iter().map(|path| path.name).collect())?;
-    check("check", &args.allow, checks::CHECKS.iter().map(|check| check.name).collect())?;
+    for allowance in &args.allow {
+        let (name, path) = allowances::parse(allowance);
+        check("check", &[name.to_owned()], checks::CHECKS.iter().map(|check| check.name).collect())
+            .and(check(
+                "path",
+                path.map(str::to_owned).as_slice(),
+                PATHS.iter().map(|it| it.name).collect(),
+            ))
+            .map_err(|error| error.detail("given", &**allowance))?;
+    }
     if let Some(pointer) = args.ignore.iter().find(|pointer| !pointer.starts_with('/')) {
         return Err(Error::invalid("a JSON Pointer starts with a slash, as in /auditLog")
             .detail("given", &**pointer));
@@ -186,7 +197,10 @@ fn save(report: &AuditReport, folder: &Path) -> Result<(), Error> {
     let write = |finding: &Finding| {
         let tool = finding.tool.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         std::fs::create_dir_all(folder)?;
-        std::fs::write(folder.join(format!("{tool}-{}.scenario", finding.check)), &finding.scenario)
+        std::fs::write(
+            folder.join(format!("{tool}-{}.scenario", finding.check)),
+            &*redact(&finding.scenario),
+        )
     };
     report
         .findings

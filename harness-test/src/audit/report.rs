@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::allowances;
 use super::baseline::Baseline;
 use super::case::Case;
 use super::checks::{About, CHECKS, Check};
@@ -16,6 +17,7 @@ use super::target::{Subject, Target};
 use super::walk::{AuditRecord, Halt, Role, ToolAudit};
 use crate::base::text::list;
 use crate::scenario::steady;
+use crate::trace::TroubleKind;
 
 /// What an audit found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,6 +128,9 @@ impl AuditRecord {
             notes: Vec::new(),
         };
         self.tools.iter().for_each(|tool| report.add_tool(tool));
+        if let Some(first) = self.tools.first() {
+            report.notes.extend(allowances::apply(&first.target, &mut report.findings));
+        }
         if self.tools.is_empty() {
             report.notes.push(
                 "no call suspends in the project's scenarios: name one with --tool and --input"
@@ -174,7 +179,13 @@ impl AuditReport {
                 "the history is the harness's and not the app's, so broken-history, call-lost and message-lost were skipped",
             ),
         ];
-        for (_, note) in notes.into_iter().filter(|(applies, _)| *applies) {
+        let alarms = scenes.iter().flat_map(|scene| &scene.trace.alarms);
+        let unserved = alarms
+            .filter(|alarm| {
+                matches!(alarm.kind, TroubleKind::UnknownRoute | TroubleKind::HostRefused)
+            })
+            .map(|alarm| (true, &*alarm.message));
+        for (_, note) in notes.into_iter().chain(unserved).filter(|(applies, _)| *applies) {
             if !self.notes.iter().any(|known| known == note) {
                 self.notes.push(note.to_owned());
             }
@@ -358,7 +369,7 @@ fn finding(check: &Check, scene: &Scene<'_>, observed: Vec<String>) -> Finding {
             .chain([command.clone()])
             .map(|line| line + "\n")
             .collect(),
-        allowed: target.allow.iter().any(|allowed| allowed == check.name),
+        allowed: false,
         observed,
         command,
     }

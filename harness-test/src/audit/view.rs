@@ -96,7 +96,10 @@ impl AuditReport {
                 "{YELLOW}uncovered{PLAIN} {tools}: no scenario shows them suspending; name one with --tool and --input"
             )?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
+        for note in &self.notes {
+            let label = if note.starts_with("warning: ") { "" } else { "note: " };
+            writeln!(out, "{label}{}", printable(note))?;
+        }
         let (verdict, colour) = match self.verdict {
             Verdict::Passed => ("passed", GREEN),
             Verdict::Failed => ("failed", RED),

@@ -16,7 +16,7 @@ use crate::worker::{Launcher, Log, Session};
 pub(super) struct Worker {
     executor: Runtime,
     session: Session,
-    unread: Arc<Mutex<Vec<Event>>>,
+    unread: Arc<Mutex<Vec<serde_json::Result<Event>>>>,
     pub(super) trace: Trace,
 }
 
@@ -26,9 +26,9 @@ impl Worker {
             |error| Error::new(Code::ReloadFailed, format!("cannot start a worker: {error}"));
         let executor =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-        let unread = Arc::<Mutex<Vec<Event>>>::default();
+        let unread = Arc::<Mutex<Vec<_>>>::default();
         let inbox = unread.clone();
-        let on_event = Arc::new(move |line: &str| lock(&inbox).extend(json::decode(line).ok()));
+        let on_event = Arc::new(move |line: &str| lock(&inbox).push(json::decode(line)));
         let session = Session::new(
             launcher.clone(),
             1,
@@ -40,7 +40,14 @@ impl Worker {
 
     pub(super) fn execute(&mut self, command: &Command) -> Result<Value, Error> {
         let result = self.executor.block_on(self.session.execute(command)).result;
-        let events = std::mem::take(&mut *lock(&self.unread));
+        // To judge a walk by the rest of its events would be to pass over what this one says.
+        let events: Result<Vec<_>, _> = lock(&self.unread).drain(..).collect();
+        let events = events.map_err(|error| {
+            Error::new(
+                Code::ReloadFailed,
+                format!("the worker sent an event that cannot be read: {error}"),
+            )
+        })?;
         match command {
             Command::Restart { keep_data: false, .. } => self.trace = Trace::default(),
             _ => events.into_iter().for_each(|event| self.trace.record(event)),
@@ -62,10 +69,10 @@ impl Worker {
     }
 
     /// The scenario that they come from has judged their results.
-    pub(super) fn set_up(&mut self, commands: &[SetUp]) {
-        for command in commands.iter().filter_map(|set_up| set_up.command.as_ref()) {
-            self.execute(command).ok();
-        }
+    pub(super) fn set_up(&mut self, commands: &[SetUp]) -> Result<(), Error> {
+        let commands = commands.iter().filter_map(|set_up| set_up.command.as_ref());
+        let mut refusals = commands.filter_map(|command| self.execute(command).err());
+        refusals.find(|refusal| refusal.code() == Code::ReloadFailed).map_or(Ok(()), Err)
     }
 }
 

@@ -43,6 +43,8 @@ pub enum Code {
     ThreadBusy,
     /// No action waits for that answer.
     NothingPending,
+    /// The app would not take a message or an answer from that person.
+    AppRefused,
     /// The agent takes no files.
     AttachmentsUnsupported,
     /// The agent lacks that ability.

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::parse::{Flaw, check, is_too_deep, on_one_line, shallow};
+pub(crate) use self::parse::{Flaw, check, duplicate_key, is_too_deep, on_one_line, shallow};
 pub use self::parse::{decode, parse_or_text};
 use super::text::{diff, has_byte, shorten, with_visible_ends};
 
@@ -116,6 +116,14 @@ pub(crate) fn side_by_side(expected: &Value, actual: &Value) -> String {
     }
     let diff = similar_asserts::SimpleDiff::from_str(&expected, &actual, "expected", "actual");
     anstream::adapter::strip_str(&diff.to_string()).to_string()
+}
+
+/// Refuses what is no JSON Pointer.
+pub fn parse_pointer(text: &str) -> Result<String, &'static str> {
+    match text.is_empty() || text.starts_with('/') {
+        true => Ok(text.to_owned()),
+        false => Err("a JSON Pointer starts with a slash, as in /toolCalls/0/output"),
+    }
 }
 
 /// The JSON Pointer of `key` under `parent`.

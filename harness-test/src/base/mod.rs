@@ -4,7 +4,7 @@ pub(crate) mod background;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
 pub(crate) mod json;
-pub(crate) mod secrets;
+pub(crate) mod scratch;
 pub(crate) mod text;
 
 use std::pin::Pin;

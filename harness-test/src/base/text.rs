@@ -119,6 +119,14 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// [`read_text`], for a file that we go looking for. To open a pipe would be to wait for its writer.
+pub(crate) fn read_regular_text(path: &Path) -> Result<String, Error> {
+    if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        return Err(cannot_read(path, "it is a pipe or a device, and no regular file"));
+    }
+    read_text(path)
+}
+
 /// The help for a text that fails to parse, if it has curly quotes.
 pub(crate) fn curly_quotes_in(text: &str) -> Option<&'static str> {
     let help = "it has curly quotes, as a word processor makes them: use straight ones";

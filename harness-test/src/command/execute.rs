@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::grammar::{
-    Acting, CallArgs, Command, InvokeArgs, OnThread, RespondArgs, RunArgs, SendArgs,
+    Acting, CallArgs, Command, InvokeArgs, OnThread, RespondArgs, RunArgs, SendArgs, WaitArgs,
 };
 use super::inputs::Json;
 use super::listings;
@@ -11,13 +11,17 @@ use crate::agent::UserMessage;
 use crate::base::error::{Code, Error};
 use crate::base::json::{self, to_value};
 use crate::runtime::{Call, Client, Delivery, Response, Run, TestRuntime, Thread, unused_resume};
-use crate::trace::{Identity, Outcome, Troubles, Turn};
+use crate::trace::{Identity, Outcome, Turn};
+
+/// The field of a result that lists those which it leaves out, since its command did not wait.
+pub(crate) const NOT_MEASURED: &str = "notMeasured";
 
 pub(crate) async fn execute(runtime: &TestRuntime, command: Command) -> Result<Value, Error> {
     let turn = match command {
-        Command::Send(args) => send(runtime, args).await?,
-        Command::Respond(args) => respond(runtime, args).await?,
-        Command::Run(args) => run(runtime, args).await?,
+        Command::Send(args) => return send(runtime, args).await,
+        Command::Respond(args) => return respond(runtime, args).await,
+        Command::Run(args) => return run(runtime, args).await,
+        Command::Wait(args) => return wait(runtime, args).await,
         Command::Regenerate(args) => {
             let thread = args.on.find(runtime)?;
             thread
@@ -73,12 +77,18 @@ impl Acting {
 }
 
 impl OnThread {
-    pub(super) fn find(&self, runtime: &TestRuntime) -> Result<Thread, Error> {
+    /// The thread to act on, which may be another scope's: that is for the app to refuse.
+    fn find(&self, runtime: &TestRuntime) -> Result<Thread, Error> {
         self.acting.client(runtime)?.thread(&self.agent, &self.thread)
+    }
+
+    /// The thread to look at.
+    pub(super) fn find_own(&self, runtime: &TestRuntime) -> Result<Thread, Error> {
+        self.acting.client(runtime)?.own_thread(&self.agent, &self.thread)
     }
 }
 
-async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Turn, Error> {
+async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Value, Error> {
     let client = args.acting.client(runtime)?;
     let thread = match (&args.thread, &args.new_thread) {
         (Some(id), _) => return send_on(&client.thread(&args.agent, id)?, args).await,
@@ -88,7 +98,7 @@ async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Turn, Error> {
     send_on(&thread, args).await.inspect_err(|_| thread.discard_if_unused())
 }
 
-async fn send_on(thread: &Thread, args: SendArgs) -> Result<Turn, Error> {
+async fn send_on(thread: &Thread, args: SendArgs) -> Result<Value, Error> {
     let mut message = UserMessage::new(args.text)
         .client_data(args.client_data.as_ref().map_or_default(Json::value));
     let mut ids = args.attach_id.into_iter();
@@ -104,7 +114,9 @@ async fn send_on(thread: &Thread, args: SendArgs) -> Result<Turn, Error> {
     }
     let run = if args.steer {
         match thread.steer_or_send(message).await? {
-            (_, Some(joined)) if joined.outcome == Outcome::Blocked => return Ok(joined),
+            (_, Some(joined)) if joined.outcome == Outcome::Blocked => {
+                return Ok(without(&joined, &["troubles", "stateChanges"]));
+            }
             (run, Some(_)) => return Ok(under_way(&run, Outcome::Running)),
             (run, None) => run,
         }
@@ -122,24 +134,35 @@ async fn send_on(thread: &Thread, args: SendArgs) -> Result<Turn, Error> {
             return Ok(under_way(&run, Outcome::Running));
         }
     }
-    run.wait_until_settled().await
+    Ok(to_value(&run.wait_until_settled().await?))
 }
 
 /// A turn that says nothing of how far the run has come, since that is a matter of chance.
-fn under_way(run: &Run, outcome: Outcome) -> Turn {
-    let turn = run.turn();
-    Turn {
-        outcome,
-        answer: None,
-        tool_calls: Vec::new(),
-        pending: Vec::new(),
-        troubles: Troubles::default(),
-        state_changes: turn.state_changes.as_ref().map(|_| Vec::new()),
-        ..turn
-    }
+fn under_way(run: &Run, outcome: Outcome) -> Value {
+    let unmeasured = ["answer", "toolCalls", "pending", "troubles", "stateChanges"];
+    without(&Turn { outcome, ..run.turn() }, &unmeasured)
 }
 
-async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Turn, Error> {
+fn without(turn: &Turn, unmeasured: &[&str]) -> Value {
+    let mut result = to_value(turn);
+    if let Value::Object(fields) = &mut result {
+        fields.retain(|name, _| !unmeasured.contains(&name.as_str()));
+    }
+    result[NOT_MEASURED] = unmeasured.into();
+    result
+}
+
+async fn wait(runtime: &TestRuntime, args: WaitArgs) -> Result<Value, Error> {
+    let Some(pointer) = args.until else {
+        runtime.until_quiet(args.quiet.unwrap_or_default(), args.timeout).await?;
+        return Ok(json!({ "quiet": true }));
+    };
+    let wanted = args.equals.as_ref().map(Json::value);
+    let is_wanted = |value: &Value| wanted.as_ref().map_or(!value.is_null(), |it| it == value);
+    Ok(json!({ "value": runtime.until_state(&pointer, is_wanted, args.timeout).await? }))
+}
+
+async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Value, Error> {
     let response = match args {
         RespondArgs { submit: Some(ref value), .. } => Response::Submit(value.value()),
         RespondArgs { fail: Some(ref message), .. } => Response::Fail(message.clone()),
@@ -162,14 +185,16 @@ async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Turn, Error
     if args.no_wait {
         Ok(under_way(&run, Outcome::Running))
     } else {
-        run.wait_until_settled().await
+        Ok(to_value(&run.wait_until_settled().await?))
     }
 }
 
-async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Turn, Error> {
-    let run = args.on.find(runtime)?.run(&args.run)?;
+async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Value, Error> {
+    let only_looks = !args.wait && !args.stop;
+    let thread = if only_looks { args.on.find_own(runtime) } else { args.on.find(runtime) };
+    let run = thread?.run(&args.run)?;
     if args.stop {
-        return run.stop(args.reason.as_deref()).await;
+        return Ok(to_value(&run.stop(args.reason.as_deref()).await?));
     }
     // A second look at a run is not what changed the state.
     let shown = run.shown_changes();
@@ -177,7 +202,10 @@ async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Turn, Error> {
     if let Some(changes) = &mut turn.state_changes {
         changes.retain(|change| !shown.contains(change));
     }
-    Ok(turn)
+    Ok(match turn.outcome {
+        Outcome::Running | Outcome::Queued => without(&turn, &["stateChanges"]),
+        _ => to_value(&turn),
+    })
 }
 
 async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<Value, Error> {
@@ -200,7 +228,8 @@ pub(crate) fn leftover_resume(result: &Value) -> Option<Error> {
 
 async fn invoke(runtime: &TestRuntime, args: InvokeArgs) -> Result<Value, Error> {
     let InvokeArgs { on, command, input, create } = args;
-    let (thread, is_new) = match on.find(runtime) {
+    let found = if create { on.find_own(runtime) } else { on.find(runtime) };
+    let (thread, is_new) = match found {
         Err(error) if create && error.code() == Code::UnknownThread => {
             (on.acting.client(runtime)?.new_thread_with_id(&on.agent, &on.thread)?, true)
         }

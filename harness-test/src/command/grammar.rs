@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::{Attach, Json};
 use super::model_line::ModelLine;
+use crate::base::json::parse_pointer;
 use crate::trace::{EntryKind, ThreadStatus};
 
 /// A verb with its arguments.
@@ -41,6 +42,8 @@ pub enum Command {
     },
     /// Show the app's state read
     State,
+    /// Wait for an effect that lands after its run has ended
+    Wait(WaitArgs),
     /// Show what the model was sent
     Requests {
         /// Only the newest N
@@ -224,6 +227,23 @@ pub struct RunArgs {
 }
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
+#[command(group(ArgGroup::new("condition").required(true)))]
+pub struct WaitArgs {
+    /// Until the state has a value here, other than null
+    #[arg(long, value_name = "POINTER", group = "condition", value_parser = parse_pointer)]
+    pub until: Option<String>,
+    /// Until it is this value
+    #[arg(long, value_name = "JSON", conflicts_with = "quiet", allow_negative_numbers = true)]
+    pub equals: Option<Json>,
+    /// Until the state has not changed for this long, such as 200ms
+    #[arg(long, value_name = "DURATION", group = "condition", value_parser = humantime::parse_duration)]
+    pub quiet: Option<Duration>,
+    /// When to give up [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
 pub struct ThreadArgs {
     #[command(flatten)]
     pub on: OnThread,
@@ -347,8 +367,8 @@ pub struct AuditArgs {
     /// Leave this part of the state out; `*` stands for any key
     #[arg(long, value_name = "POINTER")]
     pub ignore: Vec<String>,
-    /// Accept a known finding, which is still listed
-    #[arg(long, value_name = "CHECK")]
+    /// Accept a known finding on one path; it is still listed
+    #[arg(long, value_name = "CHECK:PATH")]
     pub allow: Vec<String>,
     /// Write each finding's scenario into this folder
     #[arg(long, value_name = "DIR")]

@@ -45,6 +45,11 @@ fn load(argument: &mut String, base: &Path, stays_text: bool) -> Result<(), Erro
     let text = in_file.as_ref().unwrap_or(&given);
     let flaw = json::check(text).err();
     let Some(flaw) = flaw.filter(|flaw| !(stays_text && matches!(flaw, Flaw::Inexact(_)))) else {
+        if let Some(key) = json::duplicate_key(text).filter(|_| !stays_text) {
+            let name = file.unwrap_or("this argument");
+            let error = Error::invalid(format!("{name} has the key {key:?} twice in one object"));
+            return Err(refuse(error.help("only the last would count, so remove one")));
+        }
         *argument = json::on_one_line(text);
         return Ok(());
     };
@@ -175,6 +180,7 @@ impl Command {
             Self::Run(args) => with(&mut args.on.acting, []),
             Self::Thread(args) => with(&mut args.on.acting, []),
             Self::Threads(args) => with(&mut args.acting, []),
+            Self::Wait(args) => args.equals.iter_mut().map(|json| &mut json.0).collect(),
             Self::Audit(args) => {
                 let mut all =
                     with(&mut args.acting, args.input.iter_mut().chain(&mut args.client_data));

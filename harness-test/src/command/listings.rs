@@ -10,7 +10,7 @@ use crate::runtime::{AgentManifest, Client, TestRuntime};
 use crate::trace::ThreadSummary;
 
 pub(super) fn thread(runtime: &TestRuntime, args: &ThreadArgs) -> Result<Value, Error> {
-    let thread = args.on.find(runtime)?;
+    let thread = args.on.find_own(runtime)?;
     let mut transcript = thread.transcript();
     let entries = &mut transcript.entries;
     let total = entries.len();

@@ -7,7 +7,7 @@ mod listings;
 mod model_line;
 mod readable;
 
-pub(crate) use execute::{execute, leftover_resume};
+pub(crate) use execute::{NOT_MEASURED, execute, leftover_resume};
 pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource, SendArgs};
 pub use inputs::Json;
 pub(crate) use inputs::load_json;
@@ -34,6 +34,7 @@ impl Command {
             Self::Agents(_) => "agents",
             Self::Personas { .. } => "personas",
             Self::State => "state",
+            Self::Wait(_) => "wait",
             Self::Requests { .. } => "requests",
             Self::Logs(_) => "logs",
             Self::Restart { .. } => "restart",
@@ -53,7 +54,7 @@ impl Command {
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::Run(run) => !run.wait && !run.stop,
-            Self::Model(_) | Self::Invoke(_) | Self::Restart { .. } => false,
+            Self::Model(_) | Self::Invoke(_) | Self::Restart { .. } | Self::Wait(_) => false,
             other => !other.is_turn(),
         }
     }

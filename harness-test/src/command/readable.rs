@@ -97,6 +97,9 @@ impl Page {
     fn refusal(&mut self, refusal: &Value) {
         self.line(format!("refused {}: {}", word(&refusal["code"]), word(&refusal["message"])));
         self.field("recovery", refusal, "recovery");
+        if refusal["code"] == "app_refused" {
+            self.aftermath(&refusal["details"]);
+        }
     }
 
     fn turn(&mut self, turn: &Value) {

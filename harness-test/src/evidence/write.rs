@@ -19,8 +19,8 @@ use super::format::{
 use crate::base::error::Error;
 use crate::base::json::{child_pointer, decode, to_text, to_value};
 use crate::base::lock;
-use crate::base::secrets::redact;
 use crate::base::text::sha256;
+use crate::guard::secrets::redact;
 
 /// A value of more bytes than this is stored beside the trace.
 const LARGEST_INLINE: usize = 16 << 10;

@@ -11,6 +11,7 @@ use crate::agent::{App, Env, Produces};
 use crate::audit::{AuditReport, Auditor, Verdict};
 use crate::base::error::Error;
 use crate::base::json::inline;
+use crate::base::scratch::blame_tmpdir;
 use crate::command::{AuditArgs, Json};
 use crate::evidence::Origin;
 use crate::runtime::isolation::{is_isolated, project_root};
@@ -88,9 +89,9 @@ impl Audit {
         self
     }
 
-    /// Accepts a known finding, which is still listed.
-    pub fn allow(mut self, check: &str) -> Self {
-        self.args.allow.push(check.to_owned());
+    /// Accepts a known finding on one path, given as `check:path`. It is still listed.
+    pub fn allow(mut self, check_and_path: &str) -> Self {
+        self.args.allow.push(check_and_path.to_owned());
         self
     }
 
@@ -131,7 +132,7 @@ impl Audit {
         }
         let mut launcher = Launcher::this_test(project_root())?;
         let write_earlier = || {
-            let mut file = tempfile::NamedTempFile::new()?;
+            let mut file = tempfile::NamedTempFile::new().map_err(blame_tmpdir)?;
             file.write_all(&EARLIER.with_borrow(serde_json::to_vec)?)?;
             std::io::Result::Ok(file)
         };

@@ -1,11 +1,11 @@
 //! Plays scenarios against a real provider, to learn whether the model still does as scripted.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Arguments;
 
+use super::outcomes::{Finished, Outcomes};
 use super::play::check_expected;
 use super::scenarios::files_among;
 use super::stage::Stage;
@@ -24,28 +24,24 @@ pub fn test_live(
     paths: &[PathBuf],
     upstream: &Arc<dyn Upstream>,
     repeat: u32,
-) -> ExitCode {
+    arguments: &Arguments,
+) -> Result<Vec<Finished>, Diagnostic> {
     let folder = launcher.root.join(folder);
     // Every file is read first, so that a mistake in the last costs no request.
-    match read_all(paths, &folder, &launcher.root) {
-        Ok(scenarios) => {
-            let trials = scenarios.iter().flat_map(|(name, scenario)| {
-                let is_judged = can_be_judged(scenario);
-                (1..=if is_judged { repeat } else { 1 }).map(move |number| {
-                    let (name, scenario) = (name.clone(), scenario.clone());
-                    let (launcher, upstream) = (launcher.clone(), upstream.clone());
-                    let title = if is_judged { format!("{name} #{number}") } else { name.clone() };
-                    let run = move || Ok(sample(&scenario, &name, &launcher, upstream)?);
-                    Trial::test(title, run).with_ignored_flag(!is_judged)
-                })
-            });
-            libtest_mimic::run(&Arguments::default(), trials.collect()).exit_code()
-        }
-        Err(failure) => {
-            eprintln!("{failure}");
-            ExitCode::FAILURE
-        }
-    }
+    let scenarios = read_all(paths, &folder, &launcher.root)?;
+    let outcomes = Outcomes::default();
+    let outcomes = &outcomes;
+    let trials = scenarios.iter().flat_map(|(name, scenario)| {
+        let is_judged = can_be_judged(scenario);
+        (1..=if is_judged { repeat } else { 1 }).map(move |number| {
+            let (name, scenario) = (name.clone(), scenario.clone());
+            let (launcher, upstream) = (launcher.clone(), upstream.clone());
+            let title = if is_judged { format!("{name} #{number}") } else { name.clone() };
+            let run = move || sample(&scenario, &name, &launcher, upstream);
+            outcomes.trial(title, run).with_ignored_flag(!is_judged)
+        })
+    });
+    Ok(outcomes.run(arguments, trials.collect()))
 }
 
 fn read_all(
@@ -92,7 +88,7 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
     for (at, step) in steps.iter().enumerate() {
         match (&step.statement, &last) {
             (Statement::Command(command), _) if !matches!(**command, Command::Model(_)) => {
-                let result = match stage.execute(step, command).await.result {
+                let result = match stage.execute(step, command).await?.result {
                     Ok(result) => result,
                     // As when it answers an ask that the model never led to.
                     Err(refusal) => {
@@ -116,6 +112,7 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
             _ => {}
         }
     }
+    stage.finish().await?;
     match last.filter(|_| lock(&stage.last_live_reply).is_empty()) {
         Some((step, _)) => Err(unanswered(step, "no request reached the provider")),
         None => Ok(()),

@@ -2,6 +2,7 @@
 
 mod audit;
 mod live;
+mod outcomes;
 mod play;
 mod scenarios;
 mod stage;
@@ -10,6 +11,7 @@ mod test;
 
 pub use audit::{Audit, audit};
 pub use live::test_live;
+pub use outcomes::Finished;
 pub use play::accept_scenario;
 pub use scenarios::{run_scenarios, scenarios_main, test_scenarios};
 pub use standalone::Standalone;

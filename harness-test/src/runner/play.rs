@@ -12,13 +12,16 @@ use crate::base::json::to_value;
 use crate::command::{AuditArgs, Command, leftover_resume};
 use crate::evidence::Origin;
 use crate::runtime::verdict;
-use crate::scenario::{Rendered, Scenario, Snapshot, Statement, Step, test_name};
+use crate::scenario::{
+    Rendered, Scenario, Snapshot, Statement, Step, Update, check_name, test_name,
+};
 use crate::trace::{Trouble, TroubleKind};
 use crate::worker::{Executed, Launcher};
 
 /// Plays the scenario at `path`, and checks its snapshot.
 pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
-    let scenario = Scenario::read(path, &launcher.root)?;
+    check_name(path, &launcher.root)?;
+    let (scenario, update) = (Scenario::read(path, &launcher.root)?, Update::from_environment()?);
     if scenario.commands().next().is_none() {
         let name = path.trim_prefix(&launcher.root).display();
         return Err(Diagnostic::new(format!("{name} has no commands"))
@@ -28,17 +31,14 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
     let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
     // A scenario that leads up to an audit is judged by it, and has a snapshot only if asked for one.
     let is_audit = matches!(scenario.commands().last(), Some((_, Command::Audit(_))));
-    let skips_snapshot = || {
-        is_audit
-            && !path.with_extension("snap").exists()
-            && std::env::var_os("INSTA_UPDATE")
-                .is_none_or(|update| update != "always" && update != "force")
-    };
+    let skips_snapshot =
+        is_audit && !path.with_extension("snap").exists() && update != Update::Always;
     let checked = play(&scenario, name, &auditor, &stage).and_then(|rendered| {
-        if skips_snapshot() { Ok(()) } else { rendered.check(path, &launcher.root) }
+        if skips_snapshot { Ok(()) } else { rendered.check(path, &launcher.root, update) }
     });
-    checked
-        .map_err(|failure| stage.recording.explain(&launcher.root, Origin::Scenario, name, failure))
+    checked.map_err(|failure| {
+        stage.recording.explain(&launcher.root, Origin::Scenario, name, stage.advise(failure))
+    })
 }
 
 /// Plays the scenario at `path`, and makes its results the snapshot.
@@ -121,7 +121,7 @@ impl<'a> Player<'a, '_> {
         if matches!(command, Command::Restart { keep_data: false }) {
             self.end_generation(step).await?;
         }
-        let Executed { result, alarms } = self.stage.execute(step, command).await;
+        let Executed { result, alarms, .. } = self.stage.execute(step, command).await?;
         self.alarms.extend(alarms);
         if let Command::Model(line) = command {
             self.replies.extend(line.reply().map(|_| step));
@@ -216,7 +216,7 @@ impl<'a> Player<'a, '_> {
         if self.stage.session.folders().is_none() {
             return Ok(());
         }
-        let Executed { result, alarms } = self.stage.session.check_script().await;
+        let Executed { result, alarms, .. } = self.stage.finish().await?;
         self.alarms.extend(alarms);
         self.sound_alarm(last, Vec::new(), None)?;
         let replies = std::mem::take(&mut self.replies);

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Arguments;
 
+use super::outcomes::{Finished, Outcomes};
 use super::play::test_file;
 use crate::agent::{App, Env, Produces};
 use crate::base::diagnostic::Diagnostic;
@@ -24,33 +25,47 @@ pub fn scenarios_main<R: Produces<App, Shape>, Shape>(
     // nextest sets this anew when it runs an archive from another folder.
     let root =
         std::env::var_os("CARGO_MANIFEST_DIR").map_or_else(|| built_in.into(), PathBuf::from);
-    test_scenarios(&Launcher::this_program(root), folder, std::env::args().skip(1))
+    let selection = Selection::parse(std::env::args().skip(1));
+    match test_selection(&Launcher::this_program(root), folder, &selection) {
+        Ok(finished) if finished.iter().all(|test| test.failure.is_none()) => ExitCode::SUCCESS,
+        // As the standard harness does.
+        Ok(_) => 101.into(),
+        Err(failure) => {
+            eprintln!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// Runs the scenarios in `folder` as a test harness would, given its arguments. Among those,
-/// each `--path PATH` names a file or a folder to run in place of all.
+/// Runs the scenarios at `paths`, or else all in `folder`, as a test harness would.
 pub fn test_scenarios(
     launcher: &Launcher,
     folder: &str,
-    args: impl IntoIterator<Item = String>,
-) -> ExitCode {
-    let (selection, folder) = (Selection::parse(args), launcher.root.join(folder));
-    let paths = match selection.files(&folder) {
-        Ok(paths) => paths,
-        Err(failure) => {
-            eprintln!("{failure}");
-            return ExitCode::FAILURE;
-        }
-    };
+    paths: &[PathBuf],
+    arguments: &Arguments,
+) -> Result<Vec<Finished>, Diagnostic> {
+    let (arguments, paths) = (arguments.clone(), paths.to_vec());
+    test_selection(launcher, folder, &Selection { arguments, filters: Vec::new(), paths })
+}
+
+fn test_selection(
+    launcher: &Launcher,
+    folder: &str,
+    selection: &Selection,
+) -> Result<Vec<Finished>, Diagnostic> {
+    let (folder, outcomes) = (launcher.root.join(folder), Outcomes::default());
     let trial = |path: PathBuf| {
         let (name, folder, launcher) =
             (test_name(&path, &folder), folder.clone(), launcher.clone());
         selection
             .takes(&name)
-            .then(|| Trial::test(name, move || Ok(test_file(&path, &folder, &launcher)?)))
+            .then(|| outcomes.trial(name, move || test_file(&path, &folder, &launcher)))
     };
-    libtest_mimic::run(&selection.arguments, paths.into_iter().filter_map(trial).collect())
-        .exit_code()
+    let trials = selection.files(&folder)?.into_iter().filter_map(trial).collect();
+    let mut arguments = selection.arguments.clone();
+    let from_environment = || std::env::var("RUST_TEST_THREADS").ok()?.parse().ok();
+    arguments.test_threads = arguments.test_threads.or_else(from_environment);
+    Ok(outcomes.run(&arguments, trials))
 }
 
 /// Runs every scenario under `scenarios/` from an ordinary `#[test]`.
@@ -126,9 +141,6 @@ impl Selection {
     fn parse(args: impl IntoIterator<Item = String>) -> Self {
         let Extras { mut arguments, more_filters: mut filters, path: paths, .. } =
             Extras::parse_from(args);
-        arguments.test_threads = arguments
-            .test_threads
-            .or_else(|| std::env::var("RUST_TEST_THREADS").ok()?.parse().ok());
         if !filters.is_empty() {
             filters.extend(arguments.filter.take());
         }

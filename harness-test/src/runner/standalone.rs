@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use crate::base::BoxFuture;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
+use crate::base::text::read_text;
 use crate::command::Command;
 use crate::model::rules::Rule;
 use crate::model::{Chunking, Completion, Model, Rejection, Request};
@@ -21,7 +22,7 @@ pub struct Standalone(Provider);
 impl Standalone {
     /// The mock for the file at `path`, with the `lenient` rules switched off.
     pub fn read(path: &Path, lenient: &[String], chunking: Chunking) -> Result<Self, Error> {
-        let script = Scenario::read(path, Path::new("")).map_err(refusal)?;
+        let script = Scenario::parse(read_text(path)?, path, Path::new("")).map_err(refusal)?;
         let provider = Provider::new(Arc::new(Announcer(replies_in(&script)?)));
         provider.set_chunking(chunking);
         for rule in lenient {
@@ -93,7 +94,7 @@ impl Responder for Announcer {
         announce(&if Rule::is_optional(rule) { diagnostic.help(help) } else { diagnostic });
     }
 
-    fn unknown_route(&self, method: &str, path: &str) {
+    fn unknown_route(&self, method: &http::Method, path: &str) {
         announce(&Diagnostic::new(format!("no provider route matches {method} {path}")));
     }
 

@@ -5,6 +5,7 @@ use std::io::{Read, Seek};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::scratch::blame_tmpdir;
 use crate::evidence::Store;
 use crate::runtime::isolation::project_root;
 use crate::runtime::verdict;
@@ -60,7 +61,7 @@ pub fn isolated_test<T: TestResult>(body: impl Future<Output = T>) -> T {
     // A relative one would put the test's trace in its scratch folder.
     launcher.env.push(("HARNESS_DIR".into(), Store::of(&launcher.root).dir().into()));
     let run = || {
-        let mut output = tempfile::tempfile()?;
+        let mut output = tempfile::tempfile().map_err(blame_tmpdir)?;
         let mut launched = launcher.launch(output.try_clone()?, output.try_clone()?)?;
         // The socket closes when the test ends, whatever it has left running.
         std::io::copy(&mut launched.control, &mut std::io::sink())?;

@@ -70,6 +70,13 @@ impl Turn {
     #[track_caller]
     pub fn assert_changes(&self, expected: &[&str]) -> &Self {
         let Some(changes) = &self.state_changes else {
+            if matches!(self.outcome, Outcome::Running | Outcome::Queued) {
+                fail(
+                    "the run's changes have not been measured".into(),
+                    format!("it is {}", name_of(&self.outcome)),
+                    ["help: take the turn from `run.wait_until_settled()`".into()],
+                )
+            }
             fail(
                 "the app has no state read".into(),
                 "so no change can be seen",

@@ -16,7 +16,7 @@ use crate::base::BoxFuture;
 use crate::base::error::{Code, Error};
 use crate::base::json::brief;
 use crate::model::{Completion, Part, Request};
-use crate::trace::{Outcome, Turn};
+use crate::trace::{CallRecord, Outcome, Turn};
 
 /// A call that is about to be made. Await it for its [`Turn`].
 #[must_use]
@@ -34,11 +34,19 @@ pub struct Call {
 pub(super) struct DirectCall {
     /// The call, until it has been made.
     call: Option<Part>,
+    tool: String,
     /// The tools of the last request that lacked the one to call.
     offered: Vec<String>,
 }
 
 impl DirectCall {
+    /// Whether `request` is the agent's own. One that the tool makes is for the script to answer.
+    pub(super) fn takes(&self, request: &Request, made: Option<&CallRecord>) -> bool {
+        let Some(made) = made else { return true };
+        let is_its_result = |part: &Part| matches!(part, Part::Result { call_id, tool, .. } if *call_id == made.id || *tool == self.tool);
+        let mut parts = request.messages.iter().flat_map(|message| &message.parts);
+        made.has_result() || request.offers(&self.tool) || parts.any(is_its_result)
+    }
     pub(super) fn reply_to(&mut self, request: &Request) -> Completion {
         let call = self
             .call
@@ -83,7 +91,7 @@ impl Call {
     /// The turn, and the resume values that no ask took.
     pub(crate) async fn make(mut self) -> Result<(Turn, Vec<Value>), Error> {
         let thread = self.client.open(&self.agent, Origin::DirectCall)?;
-        self.client.shared.note_outside_changes().await;
+        self.client.shared.note_late_changes().await;
         let run = {
             let mut state = thread.lock();
             let message = UserMessage::new(format!("Use the {} tool.", self.tool))
@@ -91,7 +99,8 @@ impl Call {
             let run = state.open_run(thread.key, self.client.identity.clone(), message);
             let id = format!("call_{}", state.trace[run].id);
             let call = Part::Call { id, tool: self.tool.clone(), arguments: self.arguments };
-            state.runs[run.0].direct = Some(DirectCall { call: Some(call), offered: Vec::new() });
+            state.runs[run.0].direct =
+                Some(DirectCall { call: Some(call), tool: self.tool.clone(), offered: Vec::new() });
             state.start_queued(thread.key);
             thread.run_at(run)
         };
@@ -111,7 +120,7 @@ impl Call {
         let turn = run.settle().await?;
         let state = thread.lock();
         match &state.runs[run.key.0].direct {
-            Some(DirectCall { call: Some(_), offered })
+            Some(DirectCall { call: Some(_), offered, .. })
                 if !state.trace[run.key].requests.is_empty() && turn.troubles().is_empty() =>
             {
                 Err(Error::unknown(Code::UnknownTool, "tool", &self.tool, offered))

@@ -14,7 +14,8 @@ use crate::base::json::inline;
 use crate::base::text::list;
 use crate::trace::{Identity, ThreadKey, ThreadRecord, Trace};
 
-/// One identity's way into the app. It sees only the threads of its own scope.
+/// One identity's way into the app. It lists only the threads of its own scope, but may act on any:
+/// whether that is allowed is for the app to say.
 #[derive(Clone)]
 pub struct Client {
     pub(super) shared: Arc<Shared>,
@@ -50,7 +51,8 @@ impl Client {
         self.shared.blame(self.open(agent, Origin::Person(Some(id))))
     }
 
-    /// A thread that exists. `last` is the newest that a person opened.
+    /// A thread that exists: that of this scope, or else the only one of that id in another. `last`
+    /// is the newest that a person opened.
     #[track_caller]
     pub fn thread(&self, agent: &str, id: &str) -> Result<Thread, Error> {
         self.shared.blame(self.find(agent, id))
@@ -101,6 +103,33 @@ impl Client {
     }
 
     fn find(&self, agent: &str, id: &str) -> Result<Thread, Error> {
+        let unknown = match self.own_thread(agent, id) {
+            Err(error) if error.code() == Code::UnknownThread => error,
+            found => return found,
+        };
+        let trace = &self.shared.lock().trace;
+        let is_meant = |thread: &ThreadRecord| {
+            let is_named = thread.id == id || (id == "last" && thread.parent.is_none());
+            is_named && thread.agent == agent && !thread.discarded && !thread.direct
+        };
+        let mut keys =
+            (0..trace.threads.len()).rev().map(ThreadKey).filter(|&it| is_meant(&trace[it]));
+        let key = keys.next().ok_or(unknown)?;
+        let scope = |key: ThreadKey| inline(&trace[key].identity.scope);
+        match keys.find(|&other| scope(other) != scope(key)) {
+            None => Ok(Thread { client: self.clone(), key }),
+            Some(other) => Err(Error::invalid(format!(
+                "`{id}` is ambiguous: several other scopes have such a thread"
+            ))
+            .detail("given", id)
+            .detail("reason", "ambiguous_thread")
+            .note(format!("two of them are {} and {}", scope(other), scope(key)))
+            .help("open the thread under an id that no other scope has, with `--new-thread`")),
+        }
+    }
+
+    /// A thread of this scope.
+    pub(crate) fn own_thread(&self, agent: &str, id: &str) -> Result<Thread, Error> {
         let state = self.shared.lock();
         let trace = &state.trace;
         state.app()?.find_agent(agent)?;

@@ -18,6 +18,23 @@ pub(super) enum Return {
     Panic(String),
 }
 
+/// How the app refused a message or an answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RefusalKind {
+    Plain,
+    /// With an error, which may as well be a fault.
+    WithError,
+    /// The agent lacks the ability that was used.
+    Unsupported,
+}
+
+/// An answer that the app may yet refuse, and how far its run had come before it.
+pub(super) struct OfferedAnswer {
+    pub(super) actions: Vec<ActionKey>,
+    pub(super) progress: (usize, usize),
+    pub(super) refused_for: Option<String>,
+}
+
 impl From<Result<Result<Ending>, String>> for Return {
     fn from(caught: Result<Result<Ending>, String>) -> Self {
         match caught {
@@ -51,14 +68,14 @@ impl Locked<'_> {
             _ if is_stopped => self.end_run(run, End::Cancelled),
             Some(Return::Ending(ending)) => self.apply(run, ending),
             Some(Return::Unsupported(reason)) if self.is_untouched(run) => {
-                self.runs[run.0].is_unsupported = true;
-                self.end_run(run, End::Refused { reason });
+                self.refuse(run, RefusalKind::Unsupported, reason);
             }
             Some(Return::Unsupported(message) | Return::Error(message)) => {
                 self.end_run(run, End::Failed { message })
             }
             None => {}
         }
+        self.raise_needed_hosts(run);
         // Nobody waits for the subagents of a run that has broken off.
         if self.trace.outcome(run) == Outcome::Failed {
             self.stop_children(run, None);
@@ -68,7 +85,30 @@ impl Locked<'_> {
 
     /// Whether the run could still be taken back as if it had never been.
     pub(super) fn is_untouched(&self, run: RunKey) -> bool {
-        self.trace[run].actions.is_empty() && self.trace[run].requests.is_empty()
+        self.progress(run) == (0, 0)
+    }
+
+    /// How many requests and asks the run has made.
+    pub(super) fn progress(&self, run: RunKey) -> (usize, usize) {
+        (self.trace[run].requests.len(), self.trace[run].actions.len())
+    }
+
+    fn refuse(&mut self, run: RunKey, kind: RefusalKind, reason: String) {
+        let progress = self.progress(run);
+        self.runs[run.0].refusal = Some(kind);
+        match self.runs[run.0].offered.as_mut().filter(|it| it.progress == progress) {
+            Some(offered) => {
+                offered.refused_for = Some(reason.clone());
+                for action in offered.actions.clone() {
+                    self.record(Event::AnswerRefused { action, reason: reason.clone() });
+                }
+            }
+            None if progress == (0, 0) => self.end_run(run, End::Refused { reason }),
+            None => {
+                let message = format!("the app refused to go on: {reason}");
+                self.end_run(run, End::Failed { message });
+            }
+        }
     }
 
     fn apply(&mut self, run: RunKey, ending: Ending) {
@@ -77,14 +117,9 @@ impl Locked<'_> {
             Ending::Answered(answer) => (Vec::new(), End::Completed { answer: Some(answer) }),
             Ending::Cancelled => (Vec::new(), End::Cancelled),
             Ending::Blocked(asks) => (asks, End::Completed { answer: None }),
-            Ending::Refused(reason) if self.is_untouched(run) => {
-                return self.end_run(run, End::Refused { reason });
-            }
-            Ending::Refused(reason) => {
-                return self.end_run(
-                    run,
-                    End::Failed { message: format!("the app refused to go on: {reason}") },
-                );
+            Ending::Refused(reason) => return self.refuse(run, RefusalKind::Plain, reason),
+            Ending::RefusedWithError(error) => {
+                return self.refuse(run, RefusalKind::WithError, error);
             }
         };
         let others = self.reconcile(run, asks);
@@ -153,7 +188,7 @@ impl Locked<'_> {
             question: ask.question.clone(),
         })));
         let action = ActionKey(self.actions.len());
-        self.actions.push(LiveAction { ask, waiter, batch: action });
+        self.actions.push(LiveAction { ask, waiter, batch: action, answered_by: None });
         action
     }
 

@@ -1,5 +1,6 @@
 //! The runtime's side of the seam: what happens when an app asks, reports or delegates.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use serde_json::Value;
@@ -103,19 +104,41 @@ impl Host for Link {
 
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>) {
         let Ok(mut state) = self.lock() else { return };
-        if let Some(found) =
-            state.trace.find_call(run.or(state.known_run(None)), &call, Purpose::Report)
-        {
-            let result =
-                result.map(json::shallow).map_or_else(CallResult::Error, CallResult::Output);
-            state.record(Event::CallReported { call: found.call, result });
+        let result = result.map(json::shallow).map_or_else(CallResult::Error, CallResult::Output);
+        let found = state.trace.find_call(run.or(state.known_run(None)), &call, Purpose::Report);
+        state.record(match found {
+            Some(found) => Event::CallReported { call: found.call, result },
+            None => {
+                let name = call.tool.or(call.id).unwrap_or_default();
+                let result = json::brief(&json::to_value(&result));
+                Event::Logged { message: format!("a result fits no open call: {name} {result}") }
+            }
+        });
+    }
+
+    fn report_shown(&self, run: RunKey, call: CallRef, output: Value) {
+        let Ok(mut state) = self.lock() else { return };
+        let found = state.trace.find_call(Some(run), &call, Purpose::Report).map(|it| it.call);
+        if let Some(call) = found.filter(|&call| !state.trace[call].has_result()) {
+            state.record(Event::CallShown { call, output });
         }
+    }
+
+    fn log(&self, message: String) {
+        let Ok(mut state) = self.lock() else { return };
+        state.record(Event::Logged { message });
+    }
+
+    fn replaced(&self, names: BTreeSet<String>) {
+        let Ok(mut state) = self.lock() else { return };
+        state.trace.replaced_variables.extend(names);
     }
 
     fn crashed(&self, run: Option<RunKey>, message: String) {
         let Ok(mut state) = self.lock() else { return };
         let run = state.known_run(run).or(state.trace.running.last().copied());
-        state.raise(run, TroubleKind::Panic, message, Vec::new());
+        let advice = Vec::from_iter(state.advice_on_replaced());
+        state.raise(run, TroubleKind::Panic, message, advice);
     }
 
     fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error> {

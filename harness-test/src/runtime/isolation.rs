@@ -1,38 +1,60 @@
-//! Keeps a client that is built from the environment away from any real provider.
+//! Keeps a client that is built from the environment away from any real host.
 //!
 //! A process of the app's own has its variables pointed at its mock. A test process is shared by
 //! many mocks, so there they point at a server that refuses, and says what to do instead.
 
-use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
+use std::collections::BTreeSet;
+use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::agent::Surroundings;
-use crate::agent::provider_env::{dummy_credentials, mock_variables};
-use crate::base::BoxFuture;
+use crate::agent::{Surroundings, bind};
+use crate::base::{BoxFuture, lock};
+use crate::guard::proxy::{self, OnRefused};
+use crate::guard::{Replacements, Variables, loopback_variables};
 use crate::model::{Completion, Rejection, Request};
 use crate::wire::{Provider, Responder};
 
 struct Isolated {
-    listener: TcpListener,
+    mock: TcpListener,
+    proxy: TcpListener,
     root: PathBuf,
 }
 
 static ISOLATED: OnceLock<Isolated> = OnceLock::new();
 
-/// Declares this process the app's own. Its working folder is then the scratch folder.
-pub(crate) fn isolate(root: PathBuf) {
+/// The variables that have inert values in this process.
+static REPLACED: OnceLock<BTreeSet<String>> = OnceLock::new();
+
+/// The hosts that a shared process was refused. Nothing tells which of its tests asked.
+static REFUSED_HOSTS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Declares this process the app's own. Its working folder is then the scratch folder, and its
+/// parent has `replaced` those variables.
+pub(crate) fn isolate(root: PathBuf, replaced: BTreeSet<String>) {
     ISOLATED.get_or_init(|| {
-        let listener = bind();
-        let address = listener.local_addr().expect("a bound socket has an address");
-        set_variables(mock_variables(&format!("http://{address}")));
-        Isolated { listener, root }
+        let (mock, proxy) = (bind(), bind());
+        let url = |it: &TcpListener| format!("http://{}", it.local_addr().expect("it is bound"));
+        set_variables(loopback_variables(&url(&mock), &url(&proxy), &[]));
+        REPLACED.get_or_init(|| replaced);
+        Isolated { mock, proxy, root }
     });
 }
 
 pub(crate) fn is_isolated() -> bool {
     ISOLATED.get().is_some()
+}
+
+pub(super) fn replaced_variables() -> BTreeSet<String> {
+    REPLACED.get().cloned().unwrap_or_default()
+}
+
+/// A note for a test that may have failed for a host that it could not reach.
+pub(super) fn refused_hosts_note() -> Option<String> {
+    let hosts = lock(&REFUSED_HOSTS);
+    let help = proxy::advice(hosts.first()?);
+    let hosts = Vec::from_iter(hosts.iter().map(String::as_str)).join(", ");
+    Some(format!("note: this test, or another of its process, was refused {hosts}: {help}"))
 }
 
 /// The folder of the package under test.
@@ -43,31 +65,37 @@ pub(crate) fn project_root() -> PathBuf {
     }
 }
 
-pub(super) fn surroundings(provider: Provider) -> Surroundings {
-    let Some(Isolated { listener, .. }) = ISOLATED.get() else {
+pub(super) fn surroundings(provider: Provider, on_refused: OnRefused) -> Surroundings {
+    let Some(Isolated { mock, proxy, root }) = ISOLATED.get() else {
         guard_shared_process();
-        return Surroundings::new(provider, project_root(), None);
+        return Surroundings::new(provider, on_refused, project_root(), None);
     };
-    let surroundings = Surroundings::new(provider, project_root(), std::env::current_dir().ok());
-    surroundings.listen(|| listener.try_clone().expect("the process can open one more file"));
+    let dir = std::env::current_dir().ok();
+    let surroundings = Surroundings::new(provider, on_refused, root.clone(), dir);
+    let copy = |it: &TcpListener| it.try_clone().expect("the process can open one more file");
+    surroundings.model_url(|| copy(mock));
+    surroundings.proxy_url(|| copy(proxy));
     surroundings
 }
 
 fn guard_shared_process() {
     static GUARD: OnceLock<Surroundings> = OnceLock::new();
     GUARD.get_or_init(|| {
-        let guard = Surroundings::new(Provider::new(Arc::new(Refuser)), PathBuf::new(), None);
-        set_variables(dummy_credentials().into_iter().chain(mock_variables(guard.listen(bind))));
+        let on_refused = Arc::new(|host: &str| lock(&REFUSED_HOSTS).extend([host.to_owned()]));
+        let refuser = Provider::new(Arc::new(Refuser));
+        let guard = Surroundings::new(refuser, on_refused, PathBuf::new(), None);
+        let inherited = std::env::vars_os().collect();
+        let Replacements { mut variables, names } =
+            Replacements::new(&inherited, &project_root(), &[]).sparing_loopback(&inherited);
+        variables.extend(loopback_variables(guard.model_url(bind), guard.proxy_url(bind), &[]));
+        set_variables(variables);
+        REPLACED.get_or_init(|| names);
         guard
     });
 }
 
-fn bind() -> TcpListener {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port")
-}
-
 #[expect(unsafe_code)]
-fn set_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) {
+fn set_variables(variables: Variables) {
     for (name, value) in variables {
         // SAFETY: std serializes this with every read from Rust. Only C code that reads the
         // environment on another thread, at this one moment in the process's life, could race it.
@@ -89,5 +117,5 @@ impl Responder for Refuser {
 
     fn rejected(&self, _request: Request, _rejection: Rejection) {}
 
-    fn unknown_route(&self, _method: &str, _path: &str) {}
+    fn unknown_route(&self, _method: &http::Method, _path: &str) {}
 }

@@ -5,6 +5,7 @@ mod call;
 mod client;
 mod endings;
 mod host;
+mod hosts;
 mod ids;
 pub(crate) mod isolation;
 mod live;
@@ -16,7 +17,9 @@ mod run;
 mod runs;
 mod shared;
 mod state_read;
+mod state_wait;
 mod thread;
+mod thread_tag;
 pub(crate) mod verdict;
 
 use std::sync::Arc;
@@ -41,7 +44,7 @@ use crate::agent::{App, Env, Produces, Surroundings};
 use crate::base::error::{Code, Error, Result};
 use crate::base::{BoxFuture, lock};
 use crate::model::{Model, Request};
-use crate::trace::{Identity, RunKey, Trace, Troubles};
+use crate::trace::{Event, Identity, RunKey, Trace, Troubles};
 use crate::wire::Provider;
 
 /// A user's `app` function, whatever its shape.
@@ -65,7 +68,7 @@ pub fn create_test_runtime<R: Produces<App, Shape>, Shape>(
 /// An app, running against a mock model.
 ///
 /// When it is dropped, it fails the test for a reply that was never used, for a run that is still
-/// at work, and for any `script`, `request_rejected` or `panic` trouble that no assertion has named.
+/// at work, and for a trouble of [certain kinds](crate::TroubleKind) that no assertion has named.
 pub struct TestRuntime {
     shared: Arc<Shared>,
     surroundings: Arc<Surroundings>,
@@ -121,7 +124,11 @@ impl Builder {
         panics::watch(&shared);
         let live = self.relay.map(live::Live::new);
         let provider = Provider::new(Arc::new(responder::Scripted(shared.clone(), live)));
-        let surroundings = Arc::new(isolation::surroundings(provider));
+        let listener = shared.clone();
+        let on_refused =
+            move |host: &str| listener.lock().record(Event::HostRefused { host: host.to_owned() });
+        let surroundings = Arc::new(isolation::surroundings(provider, Arc::new(on_refused)));
+        shared.lock().trace.replaced_variables = isolation::replaced_variables();
         let executor = self.own_runtime.then(Default::default);
         let runtime = TestRuntime { shared, surroundings, app, executor };
         runtime.build_app(false).await?;
@@ -181,6 +188,7 @@ impl TestRuntime {
 
     /// A restart, with `clear_up` run while the app is down.
     pub(crate) async fn restart_after(&self, clear_up: impl FnOnce()) -> Result<(), Error> {
+        self.shared.note_late_changes().await;
         let remains = self.shared.lock().crash();
         remains.end(self.shared.timeout()).await;
         if let Some(executor) = self.take_executor() {
@@ -190,6 +198,8 @@ impl TestRuntime {
         }
         clear_up();
         self.build_app(true).await?;
+        // What the app changes as it starts is no late effect.
+        self.shared.note_own_changes().await;
         self.shared.lock().start_queued_everywhere();
         self.let_runs_finish().await;
         Ok(())
@@ -218,6 +228,7 @@ impl TestRuntime {
         let app = built.map_err(|error| {
             Error::new(Code::ReloadFailed, format!("the app could not be built: {error}"))
                 .notes(error.diagnostic().notes)
+                .notes(self.shared.lock().advice_on_replaced().filter(|_| error.0.place.is_none()))
                 .in_file(error.0.place.clone())
         })?;
         let provider = &self.surroundings.provider;

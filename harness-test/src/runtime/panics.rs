@@ -72,9 +72,11 @@ fn record(info: &PanicHookInfo<'_>) {
     let is_apps = |shared: &Arc<Shared>| {
         let is_test_body =
             std::thread::current().id() == shared.test_thread && tokio::task::try_id().is_none();
-        !is_test_body
-            && (isolation::is_isolated()
-                || (executor.is_some() && lock(&shared.watch).executor == executor))
+        let is_its_task = executor.is_some() && lock(&shared.watch).executor == executor;
+        // Our background thread has the tag of whichever test came first.
+        let is_its_thread =
+            shared.tag.is_on_this_thread() && executor != Some(background::handle().id());
+        !is_test_body && (isolation::is_isolated() || is_its_task || is_its_thread)
     };
     if let Some(shared) = live_runtimes().into_iter().rfind(is_apps) {
         let (message, place) =

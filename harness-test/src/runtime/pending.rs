@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::run::Run;
-use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
+use super::endings::OfferedAnswer;
+use super::run::{Run, UNGATED_HELP, UNREACHED, UNREACHED_HELP, app_refused};
 use super::shared::Locked;
 use super::thread::Thread;
 use crate::agent::erased::AnyAgent;
@@ -148,10 +148,30 @@ impl Pending {
                 trace[self.key].inline || trace[trace[self.key].posed.run].working == 0
             };
             self.run.wait(|state| is_ready(&state.trace).then_some(())).await?;
-            shared.note_outside_changes().await;
+            shared.note_late_changes().await;
             let replay = self.deliver(&mut shared.lock(), answer)?;
+            self.wait_until_taken().await?;
             Ok(replay.map_or_else(|| self.run.clone(), |run| self.run.thread.run_at(run)))
         })
+    }
+
+    /// Only the app can say whether it takes an answer from someone other than the thread's owner.
+    async fn wait_until_taken(&self) -> Result<(), Error> {
+        let shared = &self.run.thread.client.shared;
+        let run = shared.lock().trace[self.key].posed.run;
+        let Some(before) = shared.lock().runs[run.0].offered.as_ref().map(|it| it.progress) else {
+            return Ok(());
+        };
+        let is_decided =
+            |state: &Locked<'_>| state.trace[run].working == 0 || state.progress(run) != before;
+        let waited = self.run.wait(|state| is_decided(state).then_some(())).await;
+        let mut state = shared.lock();
+        let Some(reason) = state.runs[run.0].offered.take().and_then(|it| it.refused_for) else {
+            return waited;
+        };
+        let refusal = self.run.with_changes(&state, app_refused("answer", &reason));
+        state.record(Event::TurnShown { run: self.run.key });
+        Err(refusal)
     }
 
     fn interpret(&self, ask: &Ask, response: Response) -> Result<Answer, Error> {
@@ -173,7 +193,8 @@ impl Pending {
             }
             Response::Submit(value) => ask.accept(&value).map(|()| value)?,
         };
-        Ok(Answer::Submitted { approved: question.meaning(&value), value, reason })
+        let by = Some(self.run.thread.client.identity.clone());
+        Ok(Answer::Submitted { approved: question.meaning(&value), value, reason, by })
     }
 
     /// Returns the new run, if the answer needed one.
@@ -184,24 +205,34 @@ impl Pending {
             return Err(self.closed(&state.trace));
         }
         if record.inline {
-            let waiter = state.actions[action.0]
-                .waiter
-                .take_if(|_| self.delivery != Delivery::Twice)
-                .ok_or_else(|| {
-                    Error::unsupported("a second answer")
-                        .note("the app awaited this ask in place, so it has no way to hear another")
-                })?;
-            state.record(Event::Answered { action, answer: answer.clone() });
-            state.has_unread_work = true;
-            waiter.send(answer).ok();
-            return Ok(None);
+            return self.deliver_in_place(state, answer).map(|()| None);
         }
-        state.record(Event::Answered { action, answer: answer.clone() });
+        let actor = self.run.thread.client.identity.clone();
         let together = state.trace.thread_of(asked_in).profile.answers_together;
+        let batch = state.actions[action.0].batch;
+        let in_batch = |other: &ActionKey| {
+            let is_answered = matches!(state.trace[*other].standing, Standing::Answered(_));
+            together && is_answered && state.actions[other.0].batch == batch
+        };
+        let mut held: Vec<_> =
+            state.trace[asked_in].actions.iter().copied().filter(in_batch).collect();
+        let mut others =
+            held.iter().filter_map(|other| state.actions[other.0].answered_by.as_ref());
+        if is_open && others.any(|other| !other.is_same_person(&actor)) {
+            return Err(Error::unsupported("answers from two people at once")
+                .note("it takes all its answers together, and is told of one person")
+                .help("give all of them as one persona"));
+        }
+        self.record_answer(state, &answer);
         if together && is_open && state.trace.open_actions(asked_in).next().is_some() {
             return Ok(None);
         }
-        let batch = state.actions[action.0].batch;
+        if is_open && !actor.is_same_person(&state.trace.thread_of(asked_in).identity) {
+            held.push(action);
+            let progress = state.progress(asked_in);
+            state.runs[asked_in.0].offered =
+                Some(OfferedAnswer { actions: held, progress, refused_for: None });
+        }
         let answered = |other: ActionKey| match &state.trace[other].standing {
             _ if other == action => Some(answer.clone()),
             _ if !together || state.actions[other.0].batch != batch => None,
@@ -212,9 +243,9 @@ impl Pending {
         let answers: Vec<_> = asks
             .filter_map(|&other| Some((state.actions[other.0].ask.clone(), answered(other)?)))
             .collect();
-        let replay = (!is_open).then(|| state.open_replay(asked_in));
+        let replay = (!is_open).then(|| state.open_replay(asked_in, actor.clone()));
         let is_doubled = self.delivery == Delivery::Twice;
-        state.drive(replay.unwrap_or(asked_in), async move |agent, cx| {
+        state.drive(replay.unwrap_or(asked_in), actor, async move |agent, cx| {
             let once = || resume(&agent, cx.clone(), answers.clone(), together);
             if !is_doubled {
                 return once().await;
@@ -224,6 +255,37 @@ impl Pending {
             std::cmp::max_by_key(second, first, progress)
         });
         Ok(replay)
+    }
+
+    /// Hands the answer to an app that awaits it.
+    fn deliver_in_place(&self, state: &mut Locked<'_>, answer: Answer) -> Result<(), Error> {
+        let actor = &self.run.thread.client.identity;
+        match &state.actions[self.key.0].ask.authorize {
+            Some(may_answer) => may_answer(actor).map_err(|why| app_refused("answer", &why))?,
+            None => {
+                let owner = &state.trace[self.run.thread.key].identity;
+                actor.require_scope_of(owner, "an answer").map_err(|error| {
+                    error.help("if the app checks who answers, call that check in `Ask::authorize`")
+                })?;
+            }
+        }
+        let waiter = state.actions[self.key.0].waiter.take_if(|_| self.delivery != Delivery::Twice);
+        let waiter = waiter.ok_or_else(|| {
+            Error::unsupported("a second answer")
+                .note("the app awaited this ask in place, so it has no way to hear another")
+        })?;
+        self.record_answer(state, &answer);
+        state.has_unread_work = true;
+        waiter.send(answer).ok();
+        Ok(())
+    }
+
+    fn record_answer(&self, state: &mut Locked<'_>, answer: &Answer) {
+        let (action, actor) = (self.key, &self.run.thread.client.identity);
+        let sender = &state.trace[state.trace[action].posed.run].identity;
+        let by = (!actor.is_same_person(sender)).then(|| actor.clone());
+        state.actions[action.0].answered_by = Some(actor.clone());
+        state.record(Event::Answered { action, answer: answer.clone(), by });
     }
 
     fn closed(&self, trace: &Trace) -> Error {
@@ -255,7 +317,7 @@ async fn resume(
 fn progress(returned: &Result<Ending>) -> u8 {
     match returned {
         Err(_) => 0,
-        Ok(Ending::Refused(_)) => 1,
+        Ok(Ending::Refused(_) | Ending::RefusedWithError(_)) => 1,
         Ok(Ending::Blocked(_)) => 3,
         Ok(_) => 2,
     }
@@ -330,10 +392,26 @@ impl Thread {
         }
         let nothing = format!("nothing is pending on {}", thread.id);
         let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
+        let answered = ever.find(|&(run, action)| {
+            Some(&run) == newest && matches!(trace[action].standing, Standing::Answered(_))
+        });
         let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
             return Err(Error::new(Code::NothingPending, nothing));
         };
+        let last_asked = turn.tool_calls.last().is_some_and(|call| !call.asks.is_empty());
         let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
+            (outcome, _)
+                if let Some((_, action)) = answered
+                    && (outcome == Outcome::Running || !last_asked) =>
+            {
+                (
+                    format!(
+                        "{} is already answered, and nothing else is pending",
+                        trace[action].posed.id
+                    ),
+                    "to answer it once more, add `--again`; for an ask that is yet to come, use `run --wait` first",
+                )
+            }
             (Outcome::Running, _) => {
                 ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
             }

@@ -40,6 +40,12 @@ impl Locked<'_> {
         self.known_run(None).or_else(|| self.trace.run_behind(request))
     }
 
+    /// Whether `run` is that of a `call`, which plays the model's part in this request.
+    fn is_answered_by_call(&self, run: RunKey, request: &Request) -> bool {
+        let made = self.trace[run].calls.first().map(|&call| &self.trace[call]);
+        self.runs[run.0].direct.as_ref().is_some_and(|direct| direct.takes(request, made))
+    }
+
     fn record_request(&mut self, request: Request, run: Option<RunKey>, side: bool) -> RequestKey {
         let delta = self.trace.delta(request, run, side);
         self.record(Event::ModelAsked(Arc::new(delta)));
@@ -52,7 +58,7 @@ impl Scripted {
         let state = self.0.lock();
         let run = state.run_behind(request);
         state.app.iter().flat_map(|app| &app.side_calls).any(|rule| rule.matches(request))
-            || run.is_some_and(|run| state.runs[run.0].direct.is_some())
+            || run.is_some_and(|run| state.is_answered_by_call(run, request))
             || self.0.model.has_reply_for(request, run.map(|run| run.0))
     }
 
@@ -66,7 +72,8 @@ impl Scripted {
             .find(|rule| rule.matches(request))
             .cloned();
         let run = state.run_behind(request).filter(|_| side_call.is_none());
-        if let Some(direct) = run.and_then(|run| state.runs[run.0].direct.as_mut()) {
+        let of_a_call = run.filter(|&run| state.is_answered_by_call(run, request));
+        if let Some(direct) = of_a_call.and_then(|run| state.runs[run.0].direct.as_mut()) {
             return (Taken::at_once(direct.reply_to(request)), run, false);
         }
         drop(state);
@@ -161,7 +168,16 @@ impl Responder for Scripted {
         })));
     }
 
-    fn unknown_route(&self, method: &str, path: &str) {
+    fn unknown_route(&self, method: &http::Method, path: &str) {
         eprintln!("WARN harness-test: the mock answered 404 to {method} {path}");
+        // A probe asks for nothing to be done, and an app can go on without it.
+        if !method.is_safe() {
+            let mut state = self.0.lock();
+            let run = state.known_run(None).or(state.trace.running.last().copied());
+            let help = "help: check the client's base URL; for a route that no model replies on, \
+                        point its client at a fake of your own";
+            let message = format!("the mock does not serve {method} {path}");
+            state.raise(run, TroubleKind::UnknownRoute, message, vec![help.to_owned()]);
+        }
     }
 }

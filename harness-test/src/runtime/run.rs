@@ -1,5 +1,6 @@
 //! One message being worked on, and the waits for it. Each ends with the run or at its deadline.
 
+use super::endings::RefusalKind;
 use super::pending::{Pending, PendingFilter};
 use super::shared::Locked;
 use super::thread::Thread;
@@ -101,7 +102,7 @@ impl Run {
     #[track_caller]
     pub fn stop(&self, reason: Option<&str>) -> impl Future<Output = Result<Turn, Error>> {
         self.thread.client.shared.blamed(async move {
-            self.thread.client.shared.note_outside_changes().await;
+            self.thread.client.shared.note_late_changes().await;
             self.wait_until_received().await?;
             if let Some(verdict) = self.ask_to_stop(reason.map(str::to_owned))? {
                 let verdict =
@@ -128,9 +129,12 @@ impl Run {
         reason: Option<String>,
     ) -> Result<Option<super::runs::StopVerdict>, Error> {
         let (mut state, run) = (self.thread.lock(), self.key);
+        let actor = self.thread.client.identity.clone();
         match state.trace.outcome(run) {
-            Outcome::Running | Outcome::Blocked => Ok(Some(state.request_stop(run, reason))),
+            Outcome::Running | Outcome::Blocked => Ok(Some(state.request_stop(run, actor, reason))),
             Outcome::Queued => {
+                // The queue is ours, and the app has not heard of this run.
+                actor.require_scope_of(&state.trace[run].identity, "a recall")?;
                 state.record(Event::StopRequested { run, reason });
                 state.end_run(run, End::Cancelled);
                 Ok(None)
@@ -160,8 +164,7 @@ impl Run {
     /// The state changes that the run's last turn has already shown.
     pub(crate) fn shown_changes(&self) -> Vec<Change> {
         let trace = &self.thread.lock().trace;
-        let turn = trace[self.key].shown.then(|| trace.turn(self.key, true));
-        turn.and_then(|turn| turn.state_changes).unwrap_or_default()
+        if trace[self.key].shown { trace.changes(self.key) } else { Vec::new() }
     }
 
     /// Whether any request of the run's has reached the mock.
@@ -189,6 +192,7 @@ impl Run {
                 if needs_read {
                     state.note_all_read();
                 }
+                state.raise_needed_hosts(run);
                 state.record(Event::TurnShown { run });
                 let next =
                     state.trace[self.thread.key].active.iter().copied().find(|&other| other > run);
@@ -225,20 +229,46 @@ impl Run {
 
     fn refused(&self, state: &Locked<'_>, reason: &str) -> Error {
         let live = &state.runs[self.key.0];
-        if live.is_replay {
-            Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
-        } else if live.is_unsupported && state.trace[self.thread.key].active.is_empty() {
-            Error::new(Code::Unsupported, reason)
-        } else {
-            self.thread.busy(state)
+        let thread = &state.trace[self.thread.key];
+        let is_strangers = self.thread.is_of_another_scope(state);
+        let what = if live.is_replay { "answer" } else { "message" };
+        let error = match live.refusal {
+            Some(RefusalKind::Unsupported)
+                if !live.is_replay && (thread.active.is_empty() || is_strangers) =>
+            {
+                Error::new(Code::Unsupported, reason)
+            }
+            _ if is_strangers => app_refused(what, reason),
+            _ if live.is_replay => {
+                Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
+            }
+            Some(RefusalKind::WithError) => {
+                let message = format!("{} is busy, and the app said: {reason}", thread.id);
+                self.thread.busy_saying(state, message)
+            }
+            Some(RefusalKind::Plain) => {
+                self.thread.busy(state).note(format!("the app said: {reason}"))
+            }
+            _ => self.thread.busy(state),
+        };
+        self.with_changes(state, error.detail("refusal", reason))
+    }
+
+    /// An app may say no, and act all the same.
+    pub(super) fn with_changes(&self, state: &Locked<'_>, refusal: Error) -> Error {
+        if !state.has_state_read() {
+            return refusal;
         }
-        .detail("refusal", reason)
+        let changes = state.trace.changes(self.key);
+        let notes = changes.iter().map(|change| format!("and yet it changed {change}"));
+        refusal.notes(notes).detail("stateChanges", to_value(&changes))
     }
 
     fn timed_out(&self) -> Error {
         let (limit, testimony) = (self.thread.timeout(), self.thread.client.shared.testimony());
         let mut state = self.thread.lock();
         state.runs[self.key.0].is_slow = true;
+        state.raise_needed_hosts(self.key);
         let trace = &state.trace;
         let (run, turn) = (&trace[self.key], trace.turn(self.key, false));
         let error =
@@ -271,6 +301,12 @@ impl Run {
                 .help("if the app is only slow, give it a longer timeout")
         }
     }
+}
+
+/// The app's own no to a message or an answer, given who it came from.
+pub(super) fn app_refused(what: &str, reason: &str) -> Error {
+    Error::new(Code::AppRefused, format!("the app refused the {what}: {reason}"))
+        .detail("refusal", reason)
 }
 
 fn never_asked(turn: &Turn, filter: &PendingFilter) -> Error {

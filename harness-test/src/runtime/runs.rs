@@ -129,10 +129,11 @@ impl Locked<'_> {
         self.add_run(thread, identity, Arc::new(message), Some(sent))
     }
 
-    /// Opens and starts a run that carries a late answer to `original`.
-    pub(super) fn open_replay(&mut self, original: RunKey) -> RunKey {
-        let (record, message) = (&self.trace[original], self.runs[original.0].message.clone());
-        let run = self.add_run(record.thread, record.identity.clone(), message, None);
+    /// Opens and starts a run that carries `actor`'s late answer to `original`.
+    pub(super) fn open_replay(&mut self, original: RunKey, actor: Arc<Identity>) -> RunKey {
+        let (thread, message) =
+            (self.trace[original].thread, self.runs[original.0].message.clone());
+        let run = self.add_run(thread, actor, message, None);
         self.record(Event::RunStarted { run });
         run
     }
@@ -156,7 +157,8 @@ impl Locked<'_> {
             returned: None,
             direct: None,
             is_replay,
-            is_unsupported: false,
+            refusal: None,
+            offered: None,
             had_to_queue: false,
             was_polled: false,
             is_slow: false,
@@ -170,7 +172,8 @@ impl Locked<'_> {
             && self.app.is_some()
         {
             self.record(Event::RunStarted { run });
-            self.drive(run, async |agent, cx| agent.run(cx).await);
+            let sender = self.trace[run].identity.clone();
+            self.drive(run, sender, async |agent, cx| agent.run(cx).await);
         }
     }
 
@@ -178,16 +181,17 @@ impl Locked<'_> {
         (0..self.threads.len()).for_each(|thread| self.start_queued(ThreadKey(thread)));
     }
 
-    /// Has the app work on `run` until it returns an ending.
+    /// Has the app work on `run`, at the word of `actor`, until it returns an ending.
     pub(super) fn drive<F>(
         &mut self,
         run: RunKey,
+        actor: Arc<Identity>,
         work: impl FnOnce(Arc<dyn AnyAgent>, RunContext) -> F + Send + 'static,
     ) where
         F: Future<Output = Result<Ending>> + Send,
     {
         let shared = self.shared.clone();
-        self.enter(run, async move |agent, cx| {
+        self.enter(run, actor, async move |agent, cx| {
             let mut work = pin!(catch(async move { work(agent, cx).await }));
             let first = poll_fn(|task| Poll::Ready(work.as_mut().poll(task))).await;
             shared.lock().runs[run.0].was_polled = true;
@@ -200,10 +204,15 @@ impl Locked<'_> {
     }
 
     /// Asks the app to stop `run`. If it will not, the run goes on as it was.
-    pub(super) fn request_stop(&mut self, run: RunKey, reason: Option<String>) -> StopVerdict {
+    pub(super) fn request_stop(
+        &mut self,
+        run: RunKey,
+        actor: Arc<Identity>,
+        reason: Option<String>,
+    ) -> StopVerdict {
         let (done, verdict) = oneshot::channel();
         let (shared, life) = (self.shared.clone(), self.lives);
-        self.enter(run, async move |agent, cx| {
+        self.enter(run, actor, async move |agent, cx| {
             let stopped = match catch(agent.stop(cx)).await {
                 Ok(stopped) => stopped.map_err(|error| Error::from_app(error, Code::CommandFailed)),
                 Err(panic) => Err(Error::new(
@@ -238,7 +247,7 @@ impl Locked<'_> {
         for child in self.trace[run].children.clone() {
             if self.trace[child].end.is_none() {
                 // A subagent that cannot stop keeps its parent waiting, as it would in production.
-                drop(self.request_stop(child, reason.clone()));
+                drop(self.request_stop(child, self.trace[child].identity.clone(), reason.clone()));
             }
         }
     }
@@ -247,22 +256,25 @@ impl Locked<'_> {
     fn enter<F>(
         &mut self,
         run: RunKey,
+        actor: Arc<Identity>,
         work: impl FnOnce(Arc<dyn AnyAgent>, RunContext) -> F + Send + 'static,
     ) where
         F: Future<Output = Option<Return>> + Send,
     {
         let thread = self.trace[run].thread;
-        let (agent, cx) =
-            match self.agent_of(thread).and_then(|agent| Ok((agent, self.run_context(run)?))) {
-                Ok(found) => found,
-                Err(error) => return self.end_run(run, End::Failed { message: error.to_string() }),
-            };
+        let (agent, cx) = match self
+            .agent_of(thread)
+            .and_then(|agent| Ok((agent, self.run_context(run, actor)?)))
+        {
+            Ok(found) => found,
+            Err(error) => return self.end_run(run, End::Failed { message: error.to_string() }),
+        };
         self.record(Event::AppEntered { run });
         self.has_unread_work = true;
         let (shared, life) = (self.shared.clone(), self.lives);
         let is_subagent = self.trace[thread].parent.is_some();
         let task = async move {
-            let returned = work(agent, cx).await;
+            let returned = shared.tagging(work(agent, cx)).await;
             // Before the run is seen to end, so that a queued run's work is not taken for its own.
             if !is_subagent {
                 shared.note_changes(Some(run)).await;
@@ -286,14 +298,19 @@ impl Locked<'_> {
         identity: Arc<Identity>,
     ) -> Result<ThreadContext, Error> {
         let (id, values) = (self.trace[thread].id.clone(), self.threads[thread.0].clone());
-        Ok(ThreadContext { host: self.life()?.host.clone(), thread, id, identity, values })
+        let owner = self.trace[thread].identity.clone();
+        Ok(ThreadContext { host: self.life()?.host.clone(), thread, id, identity, owner, values })
     }
 
-    pub(super) fn run_context(&self, run: RunKey) -> Result<RunContext, Error> {
-        let thread =
-            self.thread_context(self.trace[run].thread, self.trace[run].identity.clone())?;
+    pub(super) fn run_context(
+        &self,
+        run: RunKey,
+        actor: Arc<Identity>,
+    ) -> Result<RunContext, Error> {
+        let thread = self.thread_context(self.trace[run].thread, actor)?;
         let LiveRun { message, stop, .. } = &self.runs[run.0];
-        Ok(RunContext { thread, run, message: message.clone(), stop: stop.subscribe() })
+        let sender = self.trace[run].identity.clone();
+        Ok(RunContext { thread, run, message: message.clone(), sender, stop: stop.subscribe() })
     }
 
     /// Ends the app, and stops listening to it.

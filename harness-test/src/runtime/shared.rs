@@ -13,14 +13,17 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::call::DirectCall;
-use super::endings::Return;
+use super::endings::{OfferedAnswer, RefusalKind, Return};
 use super::ids::Ids;
 use super::panics::Watch;
+use super::thread_tag::ThreadTag;
 use crate::agent::{Answer, App, Ask, Attachment, Host, ThreadValues, UserMessage, Witness};
 use crate::base::error::{Code, Error, Refusal, Result};
+use crate::base::json::Change;
 use crate::base::{background, lock};
+use crate::guard::advice_on_replaced;
 use crate::model::Model;
-use crate::trace::{ActionKey, Event, Raised, RunKey, Trace, TroubleKind};
+use crate::trace::{ActionKey, Event, Identity, Raised, RunKey, Trace, TroubleKind};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,6 +35,7 @@ pub(super) struct Shared {
     /// The test's own choice, which outranks an agent's.
     pub(super) chosen_timeout: Option<Duration>,
     pub(super) test_thread: ThreadId,
+    pub(super) tag: ThreadTag,
     pub(super) watch: Mutex<Watch>,
     pub(super) witnesses: Mutex<Vec<Weak<dyn Witness>>>,
     /// The state read that the next is compared with. Held across a read, so that none overlap.
@@ -57,6 +61,8 @@ pub(super) struct State {
     pub(super) uploads: HashMap<[String; 3], Attachment>,
     /// The app has been at work since the last state read.
     pub(super) has_unread_work: bool,
+    /// The late changes that have been recorded since the last read.
+    pub(super) noted_as_late: Vec<Change>,
     /// Where a Rust test made the runtime. A worker's is judged by its scenario instead.
     pub(super) judged_at: Option<&'static Location<'static>>,
     /// It is judged when its `#[harness_test::test]` ends, and not when it is dropped.
@@ -79,8 +85,10 @@ pub(super) struct LiveRun {
     pub(super) direct: Option<DirectCall>,
     /// It carries an answer that the app has had, or that came after a stop.
     pub(super) is_replay: bool,
-    /// It was refused because the agent lacks an ability.
-    pub(super) is_unsupported: bool,
+    /// How the app refused it, if it did.
+    pub(super) refusal: Option<RefusalKind>,
+    /// An answer from someone other than the thread's owner, until the app has taken or refused it.
+    pub(super) offered: Option<OfferedAnswer>,
     pub(super) had_to_queue: bool,
     /// The app's code for it has run as far as its first await.
     pub(super) was_polled: bool,
@@ -94,6 +102,7 @@ pub(super) struct LiveAction {
     pub(super) waiter: Option<oneshot::Sender<Answer>>,
     /// The first of the asks that the app returned along with this one.
     pub(super) batch: ActionKey,
+    pub(super) answered_by: Option<Arc<Identity>>,
 }
 
 /// The state, locked. Waiters are woken on release if anything was recorded.
@@ -113,6 +122,7 @@ impl Shared {
             model,
             chosen_timeout,
             test_thread: std::thread::current().id(),
+            tag: ThreadTag::new(),
             watch: Mutex::default(),
             witnesses: Mutex::default(),
             last_state: tokio::sync::Mutex::default(),
@@ -164,6 +174,16 @@ impl Shared {
         background::within(limit, future).await
     }
 
+    /// Runs the app's `work`, and tags the threads that it starts.
+    pub(super) async fn tagging<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        std::future::poll_fn(|task| {
+            self.tag.apply();
+            work.as_mut().poll(task)
+        })
+        .await
+    }
+
     /// What the app's child processes are doing, for a wait that has run out.
     pub(super) fn testimony(&self) -> Vec<String> {
         lock(&self.witnesses).iter().filter_map(|witness| witness.upgrade()?.testify()).collect()
@@ -177,7 +197,8 @@ impl Shared {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T, Error> {
         let limit = limit.unwrap_or(self.timeout());
-        let task = self.lock().life()?.executor.spawn(work);
+        let shared = self.clone();
+        let task = self.lock().life()?.executor.spawn(async move { shared.tagging(work).await });
         let abort = task.abort_handle();
         match self.within(limit, task).await {
             Some(Ok(result)) => result.map_err(|error| Error::from_app(error, Code::CommandFailed)),
@@ -250,8 +271,15 @@ impl Locked<'_> {
     pub(super) fn record(&mut self, event: Event) {
         if let Some(observer) = &self.shared.observer {
             observer(&event);
+        } else if let Event::Logged { .. } | Event::HostRefused { .. } = event {
+            eprintln!("harness-test: {}", event.log_line().unwrap_or_default());
         }
         self.trace.record(event);
+    }
+
+    /// The next step for an app that has failed to start.
+    pub(super) fn advice_on_replaced(&self) -> Option<String> {
+        advice_on_replaced(&self.trace.replaced_variables, None)
     }
 
     /// Records a trouble that fails the test unless it is expected.

@@ -73,8 +73,9 @@ impl Thread {
         self.client.shared.blamed(async move {
             let mut message = self.message_to_retry(message_id)?;
             let id = message.id.clone();
+            self.client.shared.note_late_changes().await;
             self.in_app("rewind", async move |agent, cx| agent.rewind(cx, id).await).await?;
-            self.client.shared.note_outside_changes().await;
+            self.client.shared.note_own_changes().await;
             message.text = replacement.map_or(message.text, str::to_owned);
             let mut state = self.lock();
             state.record(Event::Rewound { thread: self.key, message_id: message.id.clone() });
@@ -102,11 +103,11 @@ impl Thread {
                     commands.iter().map(|known| &known.name),
                 ));
             }
-            self.client.shared.note_outside_changes().await;
+            self.client.shared.note_late_changes().await;
             let (name, runs_before) = (command.to_owned(), self.lock().trace[self.key].runs.len());
             let output = self
                 .in_app(command, async move |agent, cx| agent.invoke(cx, name, input).await)
-                .await?;
+                .await;
             let started = self.lock().trace[self.key]
                 .runs
                 .iter()
@@ -118,8 +119,8 @@ impl Thread {
                 // What has changed so far is the command's doing, and is in its result.
                 self.lock().record(Event::TurnShown { run });
             }
-            self.client.shared.note_outside_changes().await;
-            Ok(output)
+            self.client.shared.note_own_changes().await;
+            output
         })
     }
 
@@ -188,8 +189,11 @@ impl Thread {
     }
 
     async fn submit(&self, message: UserMessage, may_queue: bool) -> Result<Run, Error> {
+        self.client.shared.note_late_changes().await;
         let message = self.upload(message).await?;
-        self.client.shared.note_outside_changes().await;
+        if !message.attachments.is_empty() {
+            self.client.shared.note_own_changes().await;
+        }
         let (run, is_blocked) = {
             let mut state = self.lock();
             state.app()?;
@@ -201,7 +205,8 @@ impl Thread {
             let is_blocked = status == ThreadStatus::Blocked && !may_queue;
             if is_blocked {
                 state.record(Event::RunStarted { run });
-                state.drive(run, async |agent, cx| agent.run_while_blocked(cx).await);
+                let sender = self.client.identity.clone();
+                state.drive(run, sender, async |agent, cx| agent.run_while_blocked(cx).await);
             }
             state.start_queued(self.key);
             state.runs[run.0].had_to_queue = !state.trace[run].started;
@@ -222,11 +227,15 @@ impl Thread {
         let active = self.lock().trace[self.key].active.last().copied();
         let Some(run) = active else { return Ok((self.submit(message, false).await?, None)) };
         self.run_at(run).wait_until_received().await?;
+        self.client.shared.note_late_changes().await;
         let mut message = self.upload(message).await?;
         let (cx, turn) = {
             let mut state = self.lock();
             message.id = state.ids.messages.take();
-            (state.run_context(run)?, state.trace.turn(run, state.has_state_read()))
+            (
+                state.run_context(run, self.client.identity.clone())?,
+                state.trace.turn(run, state.has_state_read()),
+            )
         };
         let sent = sent(&message);
         let steered =
@@ -303,9 +312,17 @@ impl Thread {
         })
     }
 
+    pub(super) fn is_of_another_scope(&self, state: &Locked<'_>) -> bool {
+        state.trace[self.key].identity.scope != self.client.identity.scope
+    }
+
     pub(super) fn busy(&self, state: &Locked<'_>) -> Error {
+        self.busy_saying(state, format!("{} is busy", state.trace[self.key].id))
+    }
+
+    pub(super) fn busy_saying(&self, state: &Locked<'_>, message: String) -> Error {
         let thread = &state.trace[self.key];
-        let error = Error::new(Code::ThreadBusy, format!("{} is busy", thread.id))
+        let error = Error::new(Code::ThreadBusy, message)
             .detail("threadId", &*thread.id)
             .recover_by(&["resolve_pending_action", "send_with_queue", "send_with_steer"]);
         let Some(&run) = thread.active.first() else { return error };

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 
 use tokio::runtime::Handle;
 
-use super::isolation::project_root;
+use super::isolation::{project_root, refused_hosts_note};
 use super::panics::message_of;
 use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
 use super::shared::Shared;
@@ -91,6 +91,7 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     if let Some(failure) = failed {
         // It may well be the cause. An unused reply, though, is only a consequence.
         alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
+        refused_hosts_note().inspect(|note| eprintln!("{note}\n"));
         return eprintln!("{}", keep_trace(failure));
     }
     // A refusal that is still alive is on its way out of the test.
@@ -119,7 +120,7 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     refusal.into_iter().for_each(|refusal| eprintln!("{refusal}\n"));
     let note = keep_trace(failure.to_string());
     drop(state);
-    failure.note(note).raise();
+    failure.notes(refused_hosts_note()).note(note).raise();
 }
 
 /// The test's file and its name, and a number from its second trace on.

@@ -4,13 +4,15 @@ use std::path::Path;
 
 use clap::{ArgGroup, Args};
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value};
+use serde_json::{Map, Number, Value};
 
 use super::read::{Statement, parse_words};
 use crate::base::error::Error;
-use crate::base::json::{brief, child_pointer, inline, side_by_side, sorted};
+use crate::base::json::{
+    Change, brief, child_pointer, elements, inline, parse_pointer, side_by_side, sorted, to_value,
+};
 use crate::base::text::{count, list, nearest};
-use crate::command::{Json, load_json};
+use crate::command::{Json, NOT_MEASURED, load_json};
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
 #[command(group(ArgGroup::new("check").required(true).multiple(true)))]
@@ -30,14 +32,6 @@ pub(crate) struct Expect {
     /// It does not hold this text
     #[arg(long, value_name = "TEXT", group = "check", allow_hyphen_values = true)]
     lacks: Vec<String>,
-}
-
-/// Refuses what is no JSON Pointer.
-pub fn parse_pointer(text: &str) -> Result<String, &'static str> {
-    match text.is_empty() || text.starts_with('/') {
-        true => Ok(text.to_owned()),
-        false => Err("a JSON Pointer starts with a slash, as in /toolCalls/0/output"),
-    }
 }
 
 /// Whether the `expect` line with these words holds of `result`, with `dir` as the scratch folder.
@@ -61,7 +55,49 @@ impl Expect {
     }
 
     pub(super) fn load(&mut self, base: &Path) -> Result<(), Error> {
-        self.json.iter_mut().try_for_each(|json| load_json(&mut json.0, base))
+        let given = self.json.as_ref().map_or_default(|json| json.0.clone());
+        self.json.iter_mut().try_for_each(|json| load_json(&mut json.0, base))?;
+        let is_empty_object = |json: &Json| json.value().as_object().is_some_and(Map::is_empty);
+        if !self.exact && self.json.as_ref().is_some_and(is_empty_object) {
+            return Err(Error::invalid("every object matches `{}`, so this checks nothing")
+                .detail("given", given)
+                .help("name the fields to check; for an object with none, add `--exact`"));
+        }
+        if self.contains.iter().chain(&self.lacks).any(String::is_empty) {
+            return Err(Error::invalid(
+                "every result holds the empty text, so this checks nothing",
+            )
+            .detail("given", "")
+            .help("give the text to look for"));
+        }
+        Ok(())
+    }
+
+    /// Whether it held of `result`, and would not have if these changes had come in time. A list of
+    /// some changes does not deny that others follow, as a background job's do.
+    pub(crate) fn denies(&self, late: &[Change], result: &Value, dir: &str) -> bool {
+        let Some(listed) = result["stateChanges"].as_array() else { return false };
+        let mut amended = result.clone();
+        amended["stateChanges"] = listed.iter().cloned().chain(late.iter().map(to_value)).collect();
+        let denial = match listed.is_empty() {
+            true => self.clone(),
+            false => Self { json: None, contains: Vec::new(), ..self.clone() },
+        };
+        denial.check(&amended, dir).is_err()
+    }
+
+    /// Refuses a check that rests on a field which the result leaves out.
+    fn check_measured(&self, result: &Value) -> Result<(), Error> {
+        let expected = self.json.as_ref().map_or_default(Json::value);
+        let rests_on = |field: &&str| match self.at.split('/').nth(1) {
+            Some(first) => first == *field,
+            None => expected.get(field).is_some() || !self.lacks.is_empty(),
+        };
+        let mut unmeasured = elements(&result[NOT_MEASURED]).iter().filter_map(Value::as_str);
+        let Some(field) = unmeasured.find(rests_on) else { return Ok(()) };
+        Err(Error::invalid(format!("`{field}` was not measured, so it cannot be checked"))
+            .label("the command before this returned while its run could still go on")
+            .help("wait for the run with `run AGENT THREAD last --wait`, and check that result"))
     }
 
     /// Whether it asks for this refusal code or trouble kind, and not for some text that holds the word.
@@ -74,6 +110,7 @@ impl Expect {
 
     /// Checks `result`, with `dir` as the scratch folder.
     pub(crate) fn check(&self, result: &Value, dir: &str) -> Result<(), Error> {
+        self.check_measured(result)?;
         let actual = result.pointer(&self.at).ok_or_else(|| self.missing(result))?;
         let subject = if self.at.is_empty() { "the result" } else { &self.at };
         if let Some(json) = &self.json {

@@ -8,8 +8,7 @@ use regex_lite::Regex;
 use serde_json::{Number, Value};
 
 use super::changing::{self, Kind};
-use super::expect::parse_pointer;
-use crate::base::json::{inline, visit_at};
+use crate::base::json::{inline, parse_pointer, visit_at};
 
 const MASKED: &str = "[masked]";
 
@@ -104,14 +103,12 @@ impl<'a> Masker<'a> {
     pub(super) fn apply(&mut self, result: &mut Value, is_the_apps: bool) {
         for pointer in self.masks.iter().filter_map(|mask| mask.pointer.as_deref()) {
             visit_at(result, pointer, &mut |value| *value = MASKED.into());
-            for change in
-                result.get_mut("stateChanges").and_then(Value::as_array_mut).into_iter().flatten()
-            {
+            for change in changes_in(result).into_iter().flatten() {
                 mask_change(change, pointer);
             }
         }
         // A path may hold a random id, which must not decide the order.
-        if let Some(changes) = result.get_mut("stateChanges").and_then(Value::as_array_mut) {
+        if let Some(changes) = changes_in(result) {
             changes.sort_by_cached_key(|change| {
                 (blanked(change["path"].as_str().unwrap_or_default()), blanked(&inline(change)))
             });
@@ -210,6 +207,13 @@ impl<'a> Masker<'a> {
 /// `text` with its times, UUIDs and ports hidden.
 pub fn steady(text: &str) -> String {
     Masker::new(Vec::new(), Vec::new(), "", SystemTime::now()).text(text.to_owned())
+}
+
+/// A refusal has its changes among its details.
+fn changes_in(result: &mut Value) -> Option<&mut Vec<Value>> {
+    let at =
+        if result["code"] == "app_refused" { "/details/stateChanges" } else { "/stateChanges" };
+    result.pointer_mut(at)?.as_array_mut()
 }
 
 fn blanked(text: &str) -> String {

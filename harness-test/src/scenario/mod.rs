@@ -3,6 +3,7 @@
 mod changing;
 mod expect;
 mod find;
+mod insta;
 mod journal;
 mod mask;
 mod read;
@@ -10,8 +11,9 @@ mod snapshot;
 mod words;
 
 pub(crate) use expect::Expect;
-pub use expect::{parse_pointer, recheck};
-pub(crate) use find::{path_of, scenarios_at, test_name};
+pub use expect::recheck;
+pub(crate) use find::{check_name, path_of, scenarios_at, test_name};
+pub(crate) use insta::Update;
 pub use mask::{has_changing_part, steady};
 pub use read::{Scenario, Step, command_of, refusal_of, split};
 pub(crate) use read::{Statement, parse_words};

@@ -13,10 +13,11 @@ use super::mask::Mask;
 use super::words::{self, MOST_WORDS, Word};
 use crate::base::diagnostic::{Diagnostic, Place};
 use crate::base::error::Error;
-use crate::base::text::read_text;
+use crate::base::text::{read_regular_text, read_text};
 use crate::base::{json, lock};
 use crate::command::Command;
 use crate::evidence::Given;
+use crate::guard::secrets::redact;
 
 const DEEPEST_INCLUDE: usize = 16;
 
@@ -87,6 +88,11 @@ pub struct Scenario {
 impl Scenario {
     /// Reads the file at `path`. Failures show paths relative to `root`.
     pub fn read(path: &Path, root: &Path) -> Result<Self, Diagnostic> {
+        Self::parse(read_regular_text(path).map_err(|error| error.diagnostic())?, path, root)
+    }
+
+    /// [`read`](Self::read), for a file whose `text` is at hand.
+    pub(crate) fn parse(text: String, path: &Path, root: &Path) -> Result<Self, Diagnostic> {
         let mut reader = Reader {
             root,
             open: Vec::new(),
@@ -95,7 +101,7 @@ impl Scenario {
             size: [0; 3],
             included: HashMap::new(),
         };
-        let text = reader.open(path).map_err(|error| error.diagnostic())?;
+        reader.enter(path).map_err(|error| error.diagnostic())?;
         reader.add(path, text)?;
         Ok(reader.scenario)
     }
@@ -118,8 +124,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn open(&mut self, path: &Path) -> Result<String, Error> {
-        let text = read_text(path)?;
+    fn enter(&mut self, path: &Path) -> Result<(), Error> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open.contains(&real) {
             return Err(Error::invalid("this file includes itself").help("break the cycle"));
@@ -128,7 +133,7 @@ impl Reader<'_> {
             return Err(Error::invalid(format!("includes may nest only {DEEPEST_INCLUDE} deep")));
         }
         self.open.push(real);
-        Ok(text)
+        Ok(())
     }
 
     fn grow(&mut self, by: Size) -> Result<(), Error> {
@@ -147,7 +152,8 @@ impl Reader<'_> {
             return Ok(());
         }
         let (first, before) = (self.scenario.steps.len(), self.size);
-        let text = self.open(&path).map_err(blame)?;
+        let text = read_regular_text(&path).map_err(blame)?;
+        self.enter(&path).map_err(blame)?;
         self.add(&path, text)?;
         let size = std::array::from_fn(|at| self.size[at] - before[at]);
         self.included.insert(path, (first..self.scenario.steps.len(), size));
@@ -190,6 +196,16 @@ impl Reader<'_> {
         self.open.pop();
         Ok(())
     }
+}
+
+/// Whether the first command of `text` starts as one of a scenario does.
+pub(super) fn reads_like_a_scenario(text: &str) -> bool {
+    let mut lines =
+        text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let word = |text: &str| Word { text: text.to_owned(), span: 0..0 };
+    let words =
+        without_prompt(lines.next().unwrap_or_default().split_whitespace().map(word).collect());
+    words.first().is_some_and(|verb| Statement::has_subcommand(&verb.text))
 }
 
 fn without_prompt(mut words: Vec<Word>) -> Vec<Word> {
@@ -336,11 +352,11 @@ impl Step {
         found.map(|file| file.len() as usize).sum()
     }
 
-    /// The line, the same however it was spaced and quoted.
+    /// The line without its secrets, the same however it was spaced and quoted.
     pub(crate) fn line(&self) -> String {
         words::join(self.words.iter().map(|Word { text, .. }| {
             let is_json = text.contains('\n') && json::check(text).is_ok();
-            if is_json { json::on_one_line(text) } else { text.clone() }
+            redact(&if is_json { json::on_one_line(text) } else { text.clone() }).into_owned()
         }))
     }
 

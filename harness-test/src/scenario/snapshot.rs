@@ -1,20 +1,19 @@
 //! A scenario's results as the text of its snapshot, and the comparison with the stored one.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
-use insta::_macro_support::{self as insta_support, Workspace};
 use serde_json::Value;
 
+use super::insta::{SnapshotFile, Update};
 use super::mask::{Masker, has_changing_part};
 use super::read::{Scenario, Statement, Step};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::error::Error;
 use crate::base::json::inline;
-use crate::base::secrets::without_known_keys;
-use crate::base::text::{diff, printable, read_text};
+use crate::base::text::{diff, printable};
 use crate::command::{Command, readable};
+use crate::guard::secrets::redact;
 
 /// The results so far.
 pub(crate) struct Snapshot<'a> {
@@ -84,16 +83,17 @@ impl<'a> Snapshot<'a> {
             }
             masker.apply(&mut result, matches!(command, Command::State) && !is_refusal);
             let shown = readable(command, &result, is_refusal);
-            Some((step, format!("$ {}\n{}", printable(&step.line()), without_known_keys(&shown))))
+            Some((step, format!("$ {}\n{}", printable(&step.line()), redact(&shown))))
         };
         Rendered(self.results.into_iter().filter_map(block).collect())
     }
 }
 
-/// Drops times and cursors, and the order between streams, which no two runs share.
+/// Drops times, cursors, our own remarks and the order between streams, which no two runs share.
 fn steady_logs(page: &mut Value) {
     page["nextCursor"].take();
     if let Value::Array(entries) = &mut page["entries"] {
+        entries.retain(|entry| entry["stream"] != "harness");
         entries
             .iter_mut()
             .filter_map(Value::as_object_mut)
@@ -111,29 +111,15 @@ impl Rendered<'_> {
 
     /// Makes this the snapshot beside the scenario at `path`, as insta would write it.
     pub(crate) fn accept(&self, path: &Path, root: &Path) -> std::io::Result<()> {
-        let source = path.trim_prefix(root).to_string_lossy();
-        let is_plain = source.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        let source = if is_plain { source.into() } else { Value::from(source).to_string() };
-        let file = format!("---\nsource: {source}\n---\n{}\n", self.text());
-        std::fs::write(path.with_extension("snap"), file)
+        SnapshotFile { scenario: path, root }.accept(&self.text())
     }
 
-    /// Compares with the snapshot beside the scenario at `path`, and updates it as insta is told to.
-    pub(crate) fn check(&self, path: &Path, root: &Path) -> Result<(), Diagnostic> {
-        let (text, stored_at) = (self.text(), path.with_extension("snap"));
-        let stored = read_text(&stored_at).ok();
-        let stored = stored.as_deref().and_then(|file| Some(file.split_once("\n---\n")?.1.trim()));
-        // insta lists the folder at each assertion, which is quadratic. So a snapshot that matches is
-        // passed here, unless insta has bookkeeping to do for it.
-        let is_wanted = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let has_bookkeeping = is_wanted("INSTA_SNAPSHOT_REFERENCES_FILE")
-            || std::env::var_os("INSTA_UPDATE").is_some_and(|update| update == "force")
-            || path.with_extension("snap.new").exists();
-        if stored == Some(&text) && !has_bookkeeping {
-            return Ok(());
-        }
+    /// Compares with the snapshot beside the scenario at `path`, and updates it as insta would.
+    pub(crate) fn check(&self, path: &Path, root: &Path, update: Update) -> Result<(), Diagnostic> {
+        let (file, text) = (SnapshotFile { scenario: path, root }, self.text());
+        let (stored, stored_at) = (file.stored(), path.with_extension("snap"));
         let name = stored_at.trim_prefix(root).display();
-        match assert_with_insta(&text, path, root) {
+        match file.settle(stored.as_deref(), &text, update) {
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(error) => return Err(Diagnostic::new(format!("cannot update {name}: {error}"))),
@@ -157,41 +143,4 @@ impl Rendered<'_> {
             failure.at(step.place(), "this is the first that differs")
         }))
     }
-}
-
-/// The one use of insta's hidden API. Its macro would name this crate as the snapshot's home.
-fn assert_with_insta(
-    text: &str,
-    path: &Path,
-    root: &Path,
-) -> Result<bool, Box<dyn std::error::Error>> {
-    let workspace: PathBuf = match root.join("Cargo.toml").exists() {
-        true => {
-            static MANIFEST_DIR: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-            let manifest_dir = MANIFEST_DIR.get_or_init(|| root.display().to_string());
-            insta_support::get_cargo_workspace(Workspace::DetectWithCargo(manifest_dir))
-                .to_path_buf()
-        }
-        false => root.to_owned(),
-    };
-    let mut settings = insta::Settings::new();
-    settings.set_snapshot_path(path.parent().unwrap_or(root));
-    settings.set_prepend_module_to_snapshot(false);
-    settings.set_omit_expression(true);
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let source = path.trim_prefix(&workspace).to_string_lossy();
-    let assert = || {
-        insta_support::assert_snapshot(
-            (&*name, text).into(),
-            &workspace,
-            &name,
-            "scenarios",
-            &source,
-            1,
-            "",
-        )
-    };
-    // It panics where the snapshot differs.
-    catch_unwind(AssertUnwindSafe(|| settings.bind(assert)))
-        .map_or(Ok(false), |saved| saved.map(|()| true))
 }

@@ -12,6 +12,7 @@ use super::facts::{
 use super::requests::RequestDelta;
 use super::trouble::TroubleKind;
 use crate::base::json::Change;
+use crate::base::text::shorten;
 use crate::model::Completion;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,10 +72,23 @@ pub(crate) enum Event {
         call: CallKey,
         result: CallResult,
     },
+    /// What the person was shown of a call's result. It counts only if there is nothing better.
+    CallShown {
+        call: CallKey,
+        output: Value,
+    },
     Asked(Arc<Posed>),
     Answered {
         action: ActionKey,
         answer: Answer,
+        /// Who answered, unless it was whoever sent the run's message.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Arc<Identity>>,
+    },
+    /// The app would not take the answer from that person, so the ask waits again.
+    AnswerRefused {
+        action: ActionKey,
+        reason: String,
     },
     Withdrawn {
         action: ActionKey,
@@ -89,6 +103,18 @@ pub(crate) enum Event {
         run: Option<RunKey>,
         changes: Arc<[Change]>,
     },
+    /// The state changed after one command's result, and before the next command.
+    StateChangedLate {
+        changes: Arc<[Change]>,
+    },
+    /// The app asked the proxy for a host outside loopback.
+    HostRefused {
+        host: String,
+    },
+    /// Something that the app said, and that has no place in a result.
+    Logged {
+        message: String,
+    },
     /// The run's turn was handed out, so its next answer starts a new list of changes.
     TurnShown {
         run: RunKey,
@@ -99,6 +125,21 @@ pub(crate) enum Event {
     },
     /// The app was ended, to be built anew over the same data.
     Crashed,
+}
+
+impl Event {
+    /// What the log says of it, if anything.
+    pub(crate) fn log_line(&self) -> Option<String> {
+        match self {
+            Self::StateChangedLate { changes } => {
+                let shown: Vec<_> = changes.iter().take(20).map(ToString::to_string).collect();
+                Some(format!("late change: {}", shorten(&shown.join("; "), 4000)))
+            }
+            Self::HostRefused { host } => Some(format!("refused a request to {host}")),
+            Self::Logged { message } => Some(message.clone()),
+            _ => None,
+        }
+    }
 }
 
 /// The run, and its call, that a child thread works for.

@@ -1,9 +1,12 @@
 //! The plain facts that events are made of.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::base::error::Error;
 
 /// A thread's place among all threads, in the order that they were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -41,6 +44,21 @@ impl Identity {
     /// A user in a scope.
     pub fn new(user: impl Into<String>, scope: Value) -> Self {
         Self { persona: None, user: user.into(), scope }
+    }
+
+    pub(crate) fn is_same_person(&self, other: &Self) -> bool {
+        self.user == other.user && self.scope == other.scope
+    }
+
+    /// To go ahead for a stranger, or to refuse them, would be to answer in the app's place.
+    pub(crate) fn require_scope_of(&self, owner: &Self, ability: &str) -> Result<(), Error> {
+        if self.scope == owner.scope {
+            return Ok(());
+        }
+        let refusal = Error::unsupported(&format!("{ability} from another scope"))
+            .note("the app would not be told who is acting, so this could show nothing about it");
+        let act_as = |persona| format!("help: if you meant the thread's owner, act as `{persona}`");
+        Err(refusal.notes(owner.persona.iter().map(act_as)))
     }
 }
 
@@ -157,6 +175,9 @@ pub enum Answer {
         approved: Option<bool>,
         /// Why, if they said.
         reason: Option<String>,
+        /// Who gave it. It is `None` only in an answer that was read from JSON.
+        #[serde(skip)]
+        by: Option<Arc<Identity>>,
     },
     /// They withdrew the ask.
     Cancelled {

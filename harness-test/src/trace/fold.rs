@@ -11,7 +11,7 @@ use super::records::{ActionRecord, CallRecord, Line, RunRecord, Standing, Thread
 use super::requests::{Progress, RequestRecord};
 use super::trouble::{Trouble, TroubleKind};
 use super::turn::Outcome;
-use crate::base::json;
+use crate::base::json::{self, Change};
 use crate::model::{Completion, Fault, Part};
 
 /// The events so far. Every other field is derived from them by [`record`](Self::record).
@@ -25,6 +25,10 @@ pub(crate) struct Trace {
     pub(crate) requests: Vec<RequestRecord>,
     /// The troubles that fail a test unless it expects them.
     pub(crate) alarms: Vec<Trouble>,
+    /// What changed between commands, oldest first.
+    pub(crate) late_changes: Vec<Change>,
+    /// The variables that the app has inert values for. No event holds them: they are only advice.
+    pub(crate) replaced_variables: BTreeSet<String>,
     /// The runs whose outcome is `running`.
     pub(crate) running: BTreeSet<RunKey>,
     pub(super) calls_by_id: HashMap<String, CallKey>,
@@ -138,6 +142,7 @@ impl Trace {
                     troubles: Vec::new(),
                     changes: Vec::new(),
                     shown: false,
+                    refused_hosts: Vec::new(),
                 });
             }
             Event::RunStarted { run } => {
@@ -189,7 +194,12 @@ impl Trace {
                 });
                 return Some(run);
             }
-            Event::Answered { action, answer } => {
+            Event::CallShown { call, output } => self[call].shown = Some(output),
+            Event::AnswerRefused { action, .. } => {
+                self[action].standing = Standing::Open;
+                return Some(self[action].posed.run);
+            }
+            Event::Answered { action, answer, .. } => {
                 let run = self[action].posed.run;
                 // A late answer is the app's to judge: the action keeps the standing that it had.
                 if self[action].standing == Standing::Open {
@@ -214,6 +224,9 @@ impl Trace {
             }
             Event::Troubled(raised) => self.add_alarm(&raised),
             Event::StateChanged { run, changes } => self[run?].changes.push(changes),
+            Event::StateChangedLate { changes } => self.late_changes.extend_from_slice(&changes),
+            Event::HostRefused { host } => self.add_refused_host(&host),
+            Event::Logged { .. } => {}
             Event::TurnShown { run } => self[run].shown = true,
             Event::RunEnded { run, end } => {
                 self.end_run(run, end);
@@ -259,6 +272,9 @@ impl Trace {
                 actions: Vec::new(),
                 reported: None,
                 told: None,
+                shown: None,
+                refused_hosts: Vec::new(),
+                is_incomplete: completion.fault.is_some(),
                 passed_over: false,
                 ended_before_stop: false,
             });
@@ -286,6 +302,23 @@ impl Trace {
             self[run].troubles.push(trouble.clone());
         }
         self.alarms.push(trouble);
+    }
+
+    /// The proxy cannot tell who asked, so it may be any run that is at work.
+    fn add_refused_host(&mut self, host: &str) {
+        let add = |hosts: &mut Vec<String>| {
+            if hosts.iter().all(|known| known != host) {
+                hosts.push(host.to_owned());
+            }
+        };
+        for run in self.runs.iter_mut().filter(|run| run.working > 0) {
+            add(&mut run.refused_hosts);
+            for call in run.current_calls() {
+                if !self.calls[call.0].has_result() {
+                    add(&mut self.calls[call.0].refused_hosts);
+                }
+            }
+        }
     }
 
     fn start_new_changes(&mut self, run: RunKey) {

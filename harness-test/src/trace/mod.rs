@@ -17,7 +17,7 @@ pub(crate) use event::{CallResult, End, Event, Parent, Posed, Raised, Sent};
 pub(crate) use facts::{ActionKey, CallKey, Question, RequestKey, RunKey, ThreadKey};
 pub use facts::{Answer, CallRef, Identity, Profile};
 pub(crate) use fold::Trace;
-pub(crate) use records::{Standing, ThreadRecord};
+pub(crate) use records::{CallRecord, Standing, ThreadRecord};
 pub(crate) use transcript::EntryKind;
 pub use transcript::{Entry, Item, Queued, ThreadStatus, ThreadSummary, Transcript};
 pub use trouble::{ToolError, ToolFailure, Trouble, TroubleKind, Troubles};

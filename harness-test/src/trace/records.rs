@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::event::{CallResult, End, Parent, Posed, Sent};
 use super::facts::{ActionKey, Answer, CallKey, Identity, Profile, RequestKey, RunKey, ThreadKey};
 use super::fold::Trace;
@@ -61,6 +63,8 @@ pub(crate) struct RunRecord {
     pub(crate) troubles: Vec<Trouble>,
     pub(crate) changes: Vec<Arc<[Change]>>,
     pub(crate) shown: bool,
+    /// The hosts that the app could not reach while it worked on this run.
+    pub(crate) refused_hosts: Vec<String>,
 }
 
 pub(crate) struct CallRecord {
@@ -73,6 +77,12 @@ pub(crate) struct CallRecord {
     pub(crate) reported: Option<CallResult>,
     /// What the model was first told of it.
     pub(crate) told: Option<Told>,
+    /// What the person was shown of its result.
+    pub(crate) shown: Option<Value>,
+    /// The hosts that the app could not reach while it was open.
+    pub(crate) refused_hosts: Vec<String>,
+    /// Its reply was truncated or broke off, so the app may pass over it.
+    pub(crate) is_incomplete: bool,
     /// The model has replied again, so no result is on its way.
     pub(crate) passed_over: bool,
     /// Its run was stopped later, so an error of its is not the stop's doing.
@@ -112,7 +122,11 @@ impl ThreadRecord {
 
 impl CallRecord {
     pub(crate) fn has_ended(&self) -> bool {
-        self.reported.is_some() || self.told.is_some() || self.passed_over
+        self.has_result() || self.passed_over
+    }
+
+    pub(crate) fn has_result(&self) -> bool {
+        self.reported.is_some() || self.told.is_some()
     }
 }
 

@@ -30,6 +30,7 @@ impl Turn {
                 .filter(|trouble| trouble.tools.is_empty())
                 .map(ToString::to_string),
         );
+        lines.extend(self.troubles.connection_advice());
         lines.extend(
             self.answer
                 .iter()

@@ -13,8 +13,9 @@ use super::fold::Trace;
 use super::turn::{ToolCall, ToolState};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::json::to_value;
+use crate::guard::advice_on_replaced;
 
-/// The kinds of [`Trouble`]. The last three fail a test unless it asserts on them.
+/// The kinds of [`Trouble`]. Those from `Script` to `HostRefused` fail a test unless it asserts on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,6 +32,12 @@ pub enum TroubleKind {
     RequestRejected,
     /// The app panicked, or a process of its died.
     Panic,
+    /// The app sent something to a route that the mock does not serve.
+    UnknownRoute,
+    /// The app needed a host outside loopback.
+    HostRefused,
+    /// A call got no result, though nobody called it off.
+    CallDropped,
 }
 
 /// Its name in JSON.
@@ -129,6 +136,16 @@ impl fmt::Display for Trouble {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Troubles(pub(crate) Vec<Trouble>);
 
+impl Troubles {
+    /// The note that lists the variables which were replaced, if a failure may be due to one.
+    pub(crate) fn connection_advice(&self) -> Option<String> {
+        let is_the_apps = |kind| matches!(kind, TroubleKind::ToolError | TroubleKind::RunFailed);
+        self.iter()
+            .filter(|trouble| is_the_apps(trouble.kind))
+            .find_map(|it| it.notes.first().cloned())
+    }
+}
+
 impl Deref for Troubles {
     type Target = [Trouble];
 
@@ -141,8 +158,19 @@ impl Trace {
     /// The troubles of a run whose calls are `calls`.
     pub(super) fn troubles_with(&self, run: RunKey, calls: &[ToolCall]) -> Troubles {
         let record = &self[run];
-        let trouble = |kind, message| Trouble::new(kind, Some(&record.id), message);
+        let trouble = |kind, message: String| Trouble {
+            notes: Vec::from_iter(advice_on_replaced(&self.replaced_variables, Some(&message))),
+            ..Trouble::new(kind, Some(&record.id), message)
+        };
+        // A panic is a trouble of its own.
+        let is_panic = |error: &ToolError| {
+            record
+                .troubles
+                .iter()
+                .any(|it| it.kind == TroubleKind::Panic && it.message == error.message)
+        };
         let tools: Vec<_> = (calls.iter().filter(|call| call.state == ToolState::OutputError))
+            .filter(|call| !call.error.as_ref().is_some_and(is_panic))
             .filter_map(|call| {
                 Some(ToolFailure { tool: call.tool.clone(), error: call.error.clone()? })
             })
@@ -158,6 +186,14 @@ impl Trace {
         troubles.extend(record.troubles.iter().cloned());
         if let Some(End::Failed { message }) = &record.end {
             troubles.push(trouble(TroubleKind::RunFailed, message.clone()));
+        } else {
+            let dropped = calls.iter().filter(|call| call.state == ToolState::Dropped);
+            troubles.extend(dropped.map(|call| {
+                let message = format!("the run ended with no result from {}", call.tool);
+                let help = "help: if the call did run, and its result never goes to the model, \
+                            give it to the `Reporter`";
+                Trouble { notes: vec![help.into()], ..trouble(TroubleKind::CallDropped, message) }
+            }));
         }
         Troubles(troubles)
     }

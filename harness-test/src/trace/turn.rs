@@ -10,7 +10,7 @@ use super::event::{CallResult, End};
 use super::facts::{ActionKey, Answer, CallKey, Identity, RunKey};
 use super::fold::Trace;
 use super::records::Standing;
-use super::trouble::{ToolError, Troubles};
+use super::trouble::{ToolError, TroubleKind, Troubles};
 use crate::base::json::{Change, parse_or_text, present};
 use crate::model::Api;
 
@@ -46,8 +46,11 @@ pub enum ToolState {
     OutputError,
     /// After a no, it ended in an error or with no result.
     Denied,
-    /// After a cancel or a stop it ended in an error, or its run went on with no result from it.
+    /// It ended in an error or with no result, after a cancel, a stop, a no to another call, or a
+    /// reply that broke off.
     Cancelled,
+    /// Its run ended with no result from it, though nobody called it off.
+    Dropped,
 }
 
 /// A run, as it stood when a wait ended.
@@ -72,7 +75,8 @@ pub struct Turn {
     /// What waits for a person, its subagents' asks included.
     pub pending: Vec<PendingAction>,
     pub(crate) troubles: Troubles,
-    /// What changed in the state read since the run's last turn; `None` if the app has no read.
+    /// What changed in the state read since the run's last turn. It is `None` if the app has no read,
+    /// and while the run is queued or running, since nothing has been measured yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state_changes: Option<Vec<Change>>,
     /// Whether a tool's error can be told from its result.
@@ -268,11 +272,16 @@ impl Trace {
                 .map(|action| self.pending_action(action))
                 .collect(),
             troubles: self.troubles_with(run, &tool_calls),
-            state_changes: has_state_read.then(|| net_changes(&record.changes)),
+            state_changes: (has_state_read && self.is_settled(run)).then(|| self.changes(run)),
             tool_errors_visible: thread.profile.reports_calls || flags_errors,
             stop_reason: record.stop_reason.clone().flatten(),
             tool_calls,
         }
+    }
+
+    /// What has been read of the run's changes since its last turn.
+    pub(crate) fn changes(&self, run: RunKey) -> Vec<Change> {
+        net_changes(&self[run].changes)
     }
 
     /// What the app says that the person was `told`, or else the model's last words.
@@ -350,10 +359,41 @@ impl Trace {
             {
                 ToolState::OutputError
             }
-            _ if is_over => ToolState::Cancelled,
-            _ => ToolState::Running,
+            (Some(_), _) => ToolState::Cancelled,
+            (None, _) if is_over => return self.without_result(call),
+            (None, _) => ToolState::Running,
         };
         (state, result)
+    }
+
+    /// What became of a call that the run has left behind, and that was not refused itself.
+    fn without_result(&self, call: CallKey) -> (ToolState, Option<CallResult>) {
+        let (record, run) = (&self[call], &self[self[call].run]);
+        let is_refusal = |&action: &ActionKey| match &self[action].standing {
+            Standing::Answered(Answer::Submitted { approved, .. }) => *approved != Some(true),
+            Standing::Answered(_) => true,
+            Standing::Open | Standing::Withdrawn => false,
+        };
+        let was_approved = !record.actions.is_empty() && !record.actions.iter().any(is_refusal);
+        // A no may end the turn, and so call off the reply's other calls.
+        let follows_a_no = !was_approved && run.actions.iter().any(is_refusal);
+        let panic = run.troubles.iter().rfind(|trouble| trouble.kind == TroubleKind::Panic);
+        let error = match (&run.end, panic) {
+            _ if run.stop_reason.is_some() || record.is_incomplete => None,
+            (Some(End::Cancelled), _) => None,
+            _ if let Some(shown) = &record.shown => {
+                return (ToolState::OutputAvailable, Some(CallResult::Output(shown.clone())));
+            }
+            (Some(End::Panicked | End::Failed { .. }), Some(panic)) => Some(panic.message.clone()),
+            _ if follows_a_no => None,
+            // A tool may have a conversation of its own with the model, and return later.
+            (None, _) => return (ToolState::Running, None),
+            (Some(_), _) => return (ToolState::Dropped, None),
+        };
+        match error {
+            Some(message) => (ToolState::OutputError, Some(CallResult::Error(message))),
+            None => (ToolState::Cancelled, None),
+        }
     }
 }
 

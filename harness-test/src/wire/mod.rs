@@ -38,6 +38,7 @@ use self::incoming::{Incoming, Objection};
 use self::out::Raw;
 use self::outgoing::Outgoing;
 use self::route::{InPath, Operation};
+pub(crate) use self::server::accept_all;
 use self::store::{Exchange, Store};
 use crate::base::BoxFuture;
 use crate::base::error::{Code, Error};
@@ -69,7 +70,7 @@ pub(crate) trait Responder: Send + Sync + 'static {
     fn rejected(&self, request: Request, rejection: Rejection);
 
     /// Learns of a request that got a 404.
-    fn unknown_route(&self, method: &str, path: &str);
+    fn unknown_route(&self, method: &http::Method, path: &str);
 
     /// Lets go of a held reply when a client asks, and says whether there was one. `None` where
     /// that is not for clients to ask.
@@ -147,7 +148,7 @@ impl Provider {
                 encode::json(200, &Raw(&format!(r#"{{"released":{released}}}"#)))
             }
             Operation::Release | Operation::Unknown => {
-                let (method, path) = (raw.method().as_str(), raw.uri().path());
+                let (method, path) = (raw.method(), raw.uri().path());
                 self.0.responder.unknown_route(method, path);
                 let message = format!("harness-test does not serve {method} {path}");
                 encode::error(api, &Failure::new(message).status(404))

@@ -17,15 +17,7 @@ use super::{BODY_LIMIT, Provider};
 impl Provider {
     /// Serves until it is dropped, which ends its connections too.
     pub(crate) async fn serve(self, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            match listener.accept().await {
-                Ok((socket, _)) => drop(connections.spawn(self.clone().converse(socket))),
-                // Out of file descriptors, most likely: a connection must end first.
-                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-            while connections.try_join_next().is_some() {}
-        }
+        accept_all(listener, |socket| self.clone().converse(socket)).await;
     }
 
     async fn converse(self, socket: TcpStream) {
@@ -39,6 +31,22 @@ impl Provider {
         let mut http = http1::Builder::new();
         // Without vectored writes, hyper gathers a stream's events into one system call.
         let _ = http.writev(false).serve_connection(TokioIo::new(socket), service).await;
+    }
+}
+
+/// Has `converse` serve each connection, until this is dropped, which ends the connections too.
+pub(crate) async fn accept_all<F>(listener: TcpListener, converse: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(connections.spawn(converse(socket))),
+            // Out of file descriptors, most likely: a connection must end first.
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+        while connections.try_join_next().is_some() {}
     }
 }
 

@@ -1,5 +1,6 @@
 //! The worker's own side: it builds the app, and runs jobs until its parent goes.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -13,10 +14,11 @@ use tokio::sync::OnceCell;
 use tokio::task::LocalSet;
 
 use super::live::ThroughParent;
+use super::log::Stream;
 use super::os;
 use super::protocol::{
-    DONE, EVENT, Executed, HELLO, Job, LIVE_VARIABLE, RECORD, ROOT_VARIABLE, SCRATCH_VARIABLE,
-    VERSION,
+    DONE, EVENT, Executed, HELLO, Hello, Job, LIVE_VARIABLE, PROTOCOL, RECORD, REPLACED_VARIABLE,
+    ROOT_VARIABLE, SCRATCH_VARIABLE, SECRET,
 };
 use super::tracing::Forwarder;
 use crate::agent::{App, Env, Produces};
@@ -24,7 +26,8 @@ use crate::agent::{App, Env, Produces};
 use crate::agents::protocols::app_from_config;
 use crate::base::error::Error;
 use crate::base::lock;
-use crate::command::{Command, execute};
+use crate::command::{Command, Level, execute};
+use crate::guard::secrets;
 use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
 
 /// A real model takes its time.
@@ -40,12 +43,14 @@ pub(crate) fn is_worker() -> bool {
 pub(crate) fn become_isolated() -> UnixStream {
     let root = PathBuf::from(std::env::var_os(ROOT_VARIABLE).unwrap_or_default());
     std::env::var_os(SCRATCH_VARIABLE).and_then(|scratch| SCRATCH.set(scratch.into()).ok());
+    let replaced = std::env::var(REPLACED_VARIABLE).unwrap_or_default();
     // The app's own children are no workers.
+    os::forget_variable(REPLACED_VARIABLE);
     os::forget_variable(ROOT_VARIABLE);
     os::forget_variable(SCRATCH_VARIABLE);
     os::forget_variable(LIVE_VARIABLE);
     os::adopt_orphans();
-    isolation::isolate(root);
+    isolation::isolate(root, replaced.split_terminator(',').map(str::to_owned).collect());
     os::take_control_socket().expect("a worker has a socket as its standard input")
 }
 
@@ -119,8 +124,8 @@ impl Outbox {
         lock(&self.0).write_all(&line).ok();
     }
 
-    pub(super) fn log(&self, record: &impl Serialize) {
-        self.send(RECORD, record);
+    pub(super) fn log(&self, stream: Stream, level: Level, message: &str) {
+        self.send(RECORD, &(stream, level, message));
     }
 }
 
@@ -129,7 +134,8 @@ struct Worker {
     app: AppFn,
     relay: Option<Arc<ThroughParent>>,
     built: OnceCell<Result<Built, Error>>,
-    alarms_sent: std::cell::Cell<usize>,
+    alarms_sent: Cell<usize>,
+    late_changes_sent: Cell<usize>,
 }
 
 struct Built {
@@ -141,10 +147,18 @@ fn serve(socket: UnixStream, app: AppFn, is_live: bool) {
     let outbox = Outbox(Arc::new(Mutex::new(
         socket.try_clone().expect("the process can open one more file"),
     )));
-    outbox.send(HELLO, &VERSION);
+    outbox.send(HELLO, &Hello { protocol: PROTOCOL });
+    let to_parent = outbox.clone();
+    secrets::on_learned(move |secret| to_parent.send(SECRET, &secret));
     let relay = is_live.then(|| Arc::new(ThroughParent::new(outbox.clone())));
-    let worker =
-        Rc::new(Worker { outbox, app, relay, built: OnceCell::new(), alarms_sent: 0.into() });
+    let worker = Rc::new(Worker {
+        outbox,
+        app,
+        relay,
+        built: OnceCell::new(),
+        alarms_sent: 0.into(),
+        late_changes_sent: 0.into(),
+    });
     let executor = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -157,7 +171,11 @@ fn serve(socket: UnixStream, app: AppFn, is_live: bool) {
     });
     LocalSet::new().block_on(&executor, async {
         while let Some(line) = inbox.recv().await {
-            let Ok((id, job)) = serde_json::from_str::<(u64, Job)>(&line) else { break };
+            let read = serde_json::from_str::<(u64, Job)>(&line);
+            let Ok((id, job)) = read.inspect_err(|error| eprintln!("cannot read a job: {error}"))
+            else {
+                break;
+            };
             // Jobs overlap, so that a stop can reach a run that a send is waiting for.
             let worker = worker.clone();
             tokio::task::spawn_local(async move {
@@ -176,7 +194,10 @@ impl Worker {
     async fn build(&self) -> Result<Built, Error> {
         let (outbox, forwarder) = (self.outbox.clone(), Forwarder::new(self.outbox.clone()));
         let mut builder = TestRuntime::builder().own_runtime();
-        builder.observer = Some(Box::new(move |event| outbox.send(EVENT, event)));
+        builder.observer = Some(Box::new(move |event| {
+            outbox.send(EVENT, event);
+            event.log_line().inspect(|line| outbox.log(Stream::Harness, Level::Warn, line));
+        }));
         if let Some(relay) = &self.relay {
             builder = builder.timeout(LIVE_TIMEOUT);
             builder.relay = Some(relay.clone());
@@ -203,14 +224,18 @@ impl Worker {
                 command => execute(runtime, command).await,
             },
         };
-        let alarms = runtime
-            .read(|trace| trace.alarms[self.alarms_sent.replace(trace.alarms.len())..].to_vec());
-        Executed { result, alarms }
+        runtime.read(|trace| {
+            let alarms = trace.alarms[self.alarms_sent.replace(trace.alarms.len())..].to_vec();
+            let late = &trace.late_changes;
+            let late_changes = late[self.late_changes_sent.replace(late.len())..].to_vec();
+            Executed { result, alarms, late_changes }
+        })
     }
 }
 
 async fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
     runtime.let_runs_finish().await;
+    runtime.note_late_changes().await;
     let unused = runtime.model().unused();
     let Some((position, _)) = unused.first() else { return Ok(Value::Null) };
     let failure = runtime.read(|trace| verdict::unused_replies(&unused, trace));

@@ -1,25 +1,23 @@
 //! Starts a worker in a world of its own.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::live::Upstream;
 use super::os;
-use super::protocol::{LIVE_VARIABLE, ROOT_VARIABLE, SCRATCH_VARIABLE};
-use crate::agent::provider_env::{DUMMY_KEY, is_credential};
+use super::protocol::{LIVE_VARIABLE, REPLACED_VARIABLE, ROOT_VARIABLE, SCRATCH_VARIABLE};
 use crate::base::error::Error;
-
-/// A scratch folder's name is this, and so many random characters.
-const SCRATCH_PREFIX: &str = "harness-";
-const SCRATCH_RANDOM: usize = 6;
+use crate::base::scratch::{Scratch, dir_in, home_in};
+use crate::guard::secrets::redact;
+use crate::guard::{DUMMY_KEY, Replacements, Variables};
 
 /// How to start a worker.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,7 +41,9 @@ pub(crate) struct Launched {
     pub(crate) child: Child,
     /// The worker ends when this closes, as it does if the parent is killed.
     pub(crate) control: UnixStream,
-    pub(crate) scratch: TempDir,
+    pub(crate) scratch: Scratch,
+    /// The variables that it has inert values for.
+    pub(super) replaced: BTreeSet<String>,
     status: Option<ExitStatus>,
 }
 
@@ -74,18 +74,33 @@ impl Launcher {
         Self { args: args.map(OsString::from).into(), ..self }
     }
 
-    fn inherited(&self) -> Vec<(OsString, OsString)> {
-        self.inherited.clone().unwrap_or_else(|| std::env::vars_os().collect())
+    /// Its environment before any guard.
+    fn variables(&self) -> Variables {
+        let inherited = self.inherited.clone().unwrap_or_else(|| std::env::vars_os().collect());
+        inherited.into_iter().chain(self.env.clone()).collect()
+    }
+
+    /// The same without the values that must not be written down.
+    #[must_use]
+    pub fn without_secrets(&self) -> Self {
+        let Replacements { variables, .. } = Replacements::new(&self.variables(), &self.root, &[]);
+        let harmless = |(name, value): &(OsString, OsString)| {
+            let text = value.to_string_lossy();
+            let is_secret = redact(&text) != text;
+            let inert = variables.get(name).cloned().or(is_secret.then(|| DUMMY_KEY.into()));
+            (name.clone(), inert.unwrap_or(value.clone()))
+        };
+        Self { env: self.env.iter().map(harmless).collect(), ..self.clone() }
     }
 
     /// For a worker that asks its parent for the replies that its script lacks.
     pub(super) fn live(&self, upstream: &dyn Upstream) -> Self {
-        let mut inherited = self.inherited();
-        for (_, value) in inherited.iter_mut().filter(|(_, value)| upstream.is_secret(value)) {
+        let mut variables = self.variables();
+        for value in variables.values_mut().filter(|value| upstream.is_secret(value)) {
             *value = DUMMY_KEY.into();
         }
-        inherited.push((LIVE_VARIABLE.into(), "1".into()));
-        Self { inherited: Some(inherited), ..self.clone() }
+        variables.insert(LIVE_VARIABLE.into(), "1".into());
+        Self { inherited: Some(Vec::from_iter(variables)), env: Vec::new(), ..self.clone() }
     }
 
     pub(crate) fn launch(
@@ -93,67 +108,23 @@ impl Launcher {
         stdout: impl Into<Stdio>,
         stderr: impl Into<Stdio>,
     ) -> io::Result<Launched> {
-        // The app sees its folder with links resolved, and that is the path to mask.
-        let temporary = std::env::temp_dir();
-        let unfit = |why: &dyn std::fmt::Display| {
-            io::Error::other(format!("TMPDIR, {}, cannot be used: {why}", temporary.display()))
-        };
-        let scratch = (temporary.canonicalize())
-            .and_then(|temporary| {
-                tempfile::Builder::new()
-                    .prefix(SCRATCH_PREFIX)
-                    .rand_bytes(SCRATCH_RANDOM)
-                    .tempdir_in(temporary)
-            })
-            .map_err(|error| unfit(&error))?;
-        // `{dir}` is put into text and into JSON alike.
-        let needs_escape = |c: char| c == '"' || c == '\\' || c.is_control();
-        if scratch.path().to_str().is_none_or(|path| path.contains(needs_escape)) {
-            return Err(unfit(
-                &"its path has a double quote, a backslash or a byte that is no text",
-            ));
-        }
+        let scratch = Scratch::new()?;
         let (dir, home) = (dir_in(scratch.path()), home_in(scratch.path()));
-        std::fs::create_dir(&dir)?;
-        std::fs::create_dir(&home)?;
         let (control, theirs) = UnixStream::pair()?;
         let mut command = Command::new(&self.program);
         command.args(&self.args).current_dir(&dir).process_group(0);
         command.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
-        command.env_clear().envs(self.inherited().into_iter().map(|(name, value)| {
-            let value = if is_credential(&name) { DUMMY_KEY.into() } else { value };
-            (name, value)
-        }));
+        let inherited = self.variables();
+        let Replacements { variables, names } = Replacements::new(&inherited, &self.root, &[]);
+        command.env_clear().envs(inherited).envs(variables);
+        command.env(REPLACED_VARIABLE, Vec::from_iter(names.iter().map(String::as_str)).join(","));
         for folder in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
             command.env_remove(folder);
         }
         command.env("HOME", home).env("PWD", dir);
         command.env(ROOT_VARIABLE, &self.root).env(SCRATCH_VARIABLE, scratch.path());
-        command
-            .envs(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1,localhost")))
-            .envs(self.env.iter().cloned());
-        Ok(Launched { child: command.spawn()?, control, scratch, status: None })
+        Ok(Launched { child: command.spawn()?, control, scratch, replaced: names, status: None })
     }
-}
-
-/// `text` without the random part of any worker's folders.
-pub fn without_scratch_names(text: &str) -> String {
-    let is_ours = |rest: &&str| rest.starts_with("/dir") || rest.starts_with("/home");
-    let rest = |piece| {
-        Some(piece)
-            .and_then(|piece: &str| piece.get(SCRATCH_RANDOM..))
-            .filter(is_ours)
-            .unwrap_or(piece)
-    };
-    text.split(SCRATCH_PREFIX).map(rest).collect::<Vec<_>>().join(SCRATCH_PREFIX)
-}
-
-pub(super) fn dir_in(scratch: &Path) -> PathBuf {
-    scratch.join("dir")
-}
-
-pub(super) fn home_in(scratch: &Path) -> PathBuf {
-    scratch.join("home")
 }
 
 impl Launched {

@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 
 use crate::base::error::Error;
 use crate::base::lock;
-use crate::base::secrets::without_known_keys;
+use crate::base::scratch::blame_tmpdir;
 use crate::command::{Level, LogQuery, LogSource};
+use crate::guard::secrets::redact;
 
 /// One read looks at no more than the newest part of this size.
 const WINDOW: u64 = 4 << 20;
@@ -45,6 +46,8 @@ pub(super) enum Stream {
     Stdout,
     Stderr,
     Tracing,
+    /// What we saw of the app, and could put in no result.
+    Harness,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +65,7 @@ struct Record {
 impl Log {
     /// A log with no name, which goes when it is dropped.
     pub fn temporary() -> io::Result<Self> {
-        tempfile::tempfile().map(|file| Self(file.into()))
+        tempfile::tempfile().map(|file| Self(file.into())).map_err(blame_tmpdir)
     }
 
     /// The log at `path`, to read or to add to.
@@ -107,7 +110,7 @@ impl Log {
                 io::Seek::rewind(file)?;
                 writeln!(file, "{:016x}", RandomState::new().hash_one(SystemTime::now()))?;
             }
-            file.write_all(without_known_keys(&lines).as_bytes())
+            file.write_all(redact(&lines).as_bytes())
         };
         // A full disk loses the log's records, and should not lose the command's result as well.
         append(file).ok();

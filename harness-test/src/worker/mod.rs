@@ -16,7 +16,7 @@ mod tracing;
 
 pub use child::{BuildingApp, as_in_a_worker, serve_if_worker};
 pub(crate) use child::{become_isolated, exit, is_worker};
-pub use launch::{Launcher, without_scratch_names};
+pub use launch::Launcher;
 pub use live::{Fetched, Forwarded, OnRecorded, Upstream};
 pub use log::{Author, Log};
 

@@ -13,14 +13,16 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::{oneshot, watch};
 
-use super::launch::{Launched, Launcher, dir_in};
+use super::launch::{Launched, Launcher};
 use super::live::{Forwarded, Live};
 use super::log::{Author, Log, Stream};
-use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Job, RECORD, USED, VERSION};
+use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Hello, Job, RECORD, SECRET, USED};
 use super::session::OnEvent;
 use crate::base::error::Error;
+use crate::base::scratch::dir_in;
 use crate::base::{json, lock};
 use crate::command::Level;
+use crate::guard::{advice_on_replaced, secrets};
 
 /// A longer line of the app's output is split.
 const LONGEST_LINE: usize = 64 << 10;
@@ -67,6 +69,8 @@ pub(super) struct Death {
     /// It had spoken, so it may have run a command.
     pub(super) had_started: bool,
     pub(super) last_output: Vec<String>,
+    /// Names the variables that were replaced, if it died before it had done any job.
+    pub(super) advice: Option<String>,
 }
 
 impl Process {
@@ -129,7 +133,12 @@ impl Process {
     }
 
     async fn died(&self) -> Death {
-        let killed = Death { how: "was killed".into(), had_started: true, last_output: Vec::new() };
+        let killed = Death {
+            how: "was killed".into(),
+            had_started: true,
+            last_output: Vec::new(),
+            advice: None,
+        };
         self.death
             .clone()
             .wait_for(Option::is_some)
@@ -217,7 +226,7 @@ struct Pump {
 impl Pump {
     async fn run(mut self, control: OwnedReadHalf, mut outputs: [Output; 2]) -> Death {
         let mut lines = BufReader::with_capacity(64 << 10, control).lines();
-        let mut mismatch = None;
+        let (mut mismatch, mut has_done_a_job) = (None, false);
         loop {
             let line = tokio::select! {
                 biased;
@@ -227,14 +236,15 @@ impl Pump {
             };
             let Some(line) = line else { break };
             match (line.bytes().next(), line.get(1..).unwrap_or_default()) {
-                (Some(HELLO), version) if version.trim_matches('"') == VERSION => {
-                    self.had_started = true
+                (Some(HELLO), hello) => {
+                    mismatch = Hello::mismatch(hello);
+                    if mismatch.is_some() {
+                        break;
+                    }
+                    self.had_started = true;
                 }
-                (Some(HELLO), version) => {
-                    mismatch = Some(format!(
-                        "is on harness-test {version}, and this command on \"{VERSION}\""
-                    ));
-                    break;
+                (Some(SECRET), secret) => {
+                    serde_json::from_str::<String>(secret).iter().for_each(|it| secrets::learn(it));
                 }
                 (Some(EVENT), event) => (self.on_event)(event),
                 (Some(FETCH), request) => self.fetch(request),
@@ -245,14 +255,15 @@ impl Pump {
                     }
                 }
                 (Some(RECORD), record) => {
-                    if let Ok((level, message)) = serde_json::from_str::<(Level, String)>(record) {
-                        self.log.app_said(self.author, Stream::Tracing, Some(level), &[message]);
+                    if let Ok((stream, level, message)) = serde_json::from_str(record) {
+                        self.log.app_said(self.author, stream, Some(level), &[message]);
                     }
                 }
                 (tag, result) => {
                     // What the app printed during a command is in the log before its result is out.
                     self.read(&mut outputs);
                     if tag == Some(DONE) {
+                        has_done_a_job = true;
                         self.deliver(result);
                     }
                 }
@@ -273,7 +284,9 @@ impl Pump {
                 &format!("generation {generation} {how}, unexpectedly"),
             ),
         }
-        Death { how, had_started: self.had_started, last_output: self.last_output.into() }
+        let advice = advice_on_replaced(&self.launched.replaced, None)
+            .filter(|_| self.had_started && !has_done_a_job);
+        Death { how, had_started: self.had_started, last_output: self.last_output.into(), advice }
     }
 
     fn fetch(&self, line: &str) {

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::launch::{Launcher, dir_in, home_in};
+use super::launch::Launcher;
 use super::live::{Live, OnRecorded, Upstream};
 use super::log::Log;
 use super::process::{Death, Process};
 use super::protocol::{Executed, Job};
 use crate::base::error::{Code, Error};
 use crate::base::lock;
+use crate::base::scratch::{dir_in, home_in};
 use crate::base::text::shorten;
 use crate::command::{Command, LogQuery};
 
@@ -61,11 +62,10 @@ impl Session {
                 restarted.map(|()| json!({ "generation": self.generation(), "previousGeneration": previous })).into()
             }
             Command::Restart { keep_data: true } => {
-                let Executed { result, alarms } = self.work(&job, "restart").await;
-                Executed {
-                    result: result.map(|_| json!({ "generation": previous, "keptData": true })),
-                    alarms,
-                }
+                let executed = self.work(&job, "restart").await;
+                let result =
+                    executed.result.map(|_| json!({ "generation": previous, "keptData": true }));
+                Executed { result, ..executed }
             }
             _ => self.work(&job, command.verb()).await,
         }
@@ -177,6 +177,7 @@ fn died(death: Death, verb: &str) -> Error {
     let output: Vec<_> = death.last_output.iter().map(|line| shorten(line, 300)).collect();
     let notes =
         (!output.is_empty()).then(|| format!("its last output was:\n  {}", output.join("\n  ")));
+    let notes = notes.into_iter().chain(death.advice);
     match death.had_started {
         true => Error::new(Code::OutcomeUnknown, format!("the app's process {}", death.how))
             .detail("verb", verb)

@@ -9,6 +9,7 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Metadata, Subscriber, dispatcher};
 
 use super::child::Outbox;
+use super::log::Stream;
 use crate::command::Level;
 use crate::runtime::AppFn;
 
@@ -58,8 +59,9 @@ impl Subscriber for Forwarder {
     fn event(&self, event: &Event<'_>) {
         let mut text = Text::default();
         event.record(&mut text);
-        self.0
-            .log(&(level_of(event.metadata()), format!("{}{}", text.message, text.fields).trim()));
+        if let Some(level) = level_of(event.metadata()) {
+            self.0.log(Stream::Tracing, level, format!("{}{}", text.message, text.fields).trim());
+        }
     }
 
     fn new_span(&self, _span: &Attributes<'_>) -> Id {

@@ -10,13 +10,14 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-use crate::agent::provider_env::mock_variables;
-use crate::agent::{Ask, Env};
+use crate::agent::{Ask, Env, bind};
+use crate::guard::{Replacements, loopback_variables, passed_variables, secrets};
 
 /// A program to run as an agent, or as an agent's tools.
 ///
 /// It starts on first use, in the scratch folder, and ends with the app. Its environment is `PATH`,
-/// a scratch `HOME`, dummy provider keys, the base URLs of the mock, and what [`env`](Self::env)
+/// a scratch `HOME`, dummy provider keys, the base URLs of the mock, a proxy that refuses all
+/// other hosts, and what [`env`](Self::env)
 /// adds. Every text given here may hold these placeholders; other braces are plain text.
 ///
 /// | Placeholder | Stands for |
@@ -33,6 +34,7 @@ pub struct Program {
     pub(super) words: Vec<String>,
     pub(super) timeout: Duration,
     variables: BTreeMap<String, String>,
+    allowed_hosts: Vec<String>,
     home_files: BTreeMap<String, String>,
     yes: Option<Value>,
     no: Option<Value>,
@@ -48,6 +50,7 @@ impl Program {
             words: command.into_iter().map(Into::into).collect(),
             timeout: Duration::from_mins(1),
             variables: BTreeMap::new(),
+            allowed_hosts: Vec::new(),
             home_files: BTreeMap::new(),
             yes: None,
             no: None,
@@ -57,7 +60,15 @@ impl Program {
 
     /// Sets an environment variable.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.variables.insert(name.into(), value.into());
+        let (name, value) = (name.into(), value.into());
+        secrets::learn_from(&name, &value);
+        self.variables.insert(name, value);
+        self
+    }
+
+    /// Lets it reach this host, and those under it. That passes on no key.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.allowed_hosts.push(host.into());
         self
     }
 
@@ -134,7 +145,16 @@ impl Program {
         let mut command = Command::new(program);
         command.args(words).current_dir(self.app.dir()).env_clear();
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home);
-        command.envs(mock_variables(self.app.model_url()));
+        let passed = passed_variables();
+        let in_project = self.words.iter().filter(|word| word.starts_with("{root}"));
+        let programs: Vec<_> = in_project.map(|word| self.expand(word).into()).collect();
+        let Replacements { variables, mut names } =
+            Replacements::new(&passed, self.root.as_ref(), &programs);
+        names.retain(|name| !self.variables.contains_key(name));
+        self.app.host.replaced(names);
+        let proxy_url = self.app.surroundings.proxy_url(bind);
+        command.envs(passed).envs(variables);
+        command.envs(loopback_variables(self.app.model_url(), proxy_url, &self.allowed_hosts));
         command.envs(self.variables.iter().map(|(name, value)| (name, self.expand(value))));
         Ok(command)
     }

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::child::{Child, Life};
 use super::{LARGEST_MESSAGE, Program};
+use crate::agent::Reporter;
 use crate::base::error::{Code, Error};
 use crate::base::json::brief;
 use crate::base::lock;
@@ -32,6 +33,7 @@ struct Link {
     life: Arc<Life>,
     outbox: std::sync::mpsc::Sender<Value>,
     routes: Mutex<Routes>,
+    reporter: Reporter,
     /// The child's requests whose answers are yet to be written.
     owed: Arc<AtomicIsize>,
 }
@@ -77,7 +79,9 @@ impl Rpc {
         let (child, mut stdin, stdout) = Child::start(program)?;
         let (outbox, outgoing) = std::sync::mpsc::channel::<Value>();
         let (life, owed) = (child.life.clone(), Arc::<AtomicIsize>::default());
-        let link = Arc::new(Link { life, outbox, routes: Mutex::default(), owed: owed.clone() });
+        let reporter = program.app.reporter();
+        let link =
+            Arc::new(Link { life, outbox, reporter, routes: Mutex::default(), owed: owed.clone() });
         thread::spawn(move || {
             outgoing.iter().try_for_each(|message| {
                 owed.fetch_sub(message["method"].is_null().into(), Relaxed);
@@ -252,6 +256,13 @@ impl Link {
         let inbox = lock(&self.routes).open.iter().rfind(is_for).map(|route| route.inbox.clone());
         if inbox.is_none() && method.is_none() {
             self.life.log.add(format!("(a response to no open request) {message}").as_bytes());
+        }
+        if inbox.is_none() && method.is_some() {
+            self.reporter.log(format!(
+                "`{}` sent this outside any request: {}",
+                self.life.name,
+                brief(&message)
+            ));
         }
         let is_taken = inbox.is_some_and(|inbox| inbox.blocking_send(message.take()).is_ok());
         if let Some(method) = method.filter(|_| !is_taken && !id.is_null()) {

@@ -203,10 +203,12 @@ impl Agent for ToolLoop {
     }
 
     async fn stop(&self, cx: RunContext) -> Result<()> {
+        cx.require_owners_scope("a stop")?;
         self.dismiss_asks(&cx).await
     }
 
     async fn steer(&self, cx: RunContext, message: UserMessage) -> Result<()> {
+        cx.require_owners_scope("steering")?;
         Ok(self.histories.of(&cx).steer(cx.run, message)?)
     }
 

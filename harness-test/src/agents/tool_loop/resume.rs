@@ -67,6 +67,7 @@ impl ToolLoop {
         if let Some(slot) = history.redeem(cx.run, token.ticket) {
             let open = history.reopen(cx.run);
             settle(&call, &open, slot, self.call_again(&call)).await;
+            let cx = &cx.as_sender();
             return self.finish(cx, self.converse(cx, open).await).await;
         }
         let (result, asks) = (self.call_again(&call).await, cx.returned_asks());

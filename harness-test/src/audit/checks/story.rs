@@ -148,8 +148,9 @@ impl Story {
             value: Value::Null,
             approved: Some(meaning == Meaning::Yes),
             reason: None,
+            by: None,
         };
-        self.trace.record(Event::Answered { action, answer });
+        self.trace.record(Event::Answered { action, answer, by: None });
         self.walk.given.push(Given {
             action: self.trace[action].posed.id.clone(),
             meaning,

@@ -3,7 +3,7 @@
 //! By default serde_json may miss a float's last digit, and it rounds a long integer in silence.
 //! The features that mend this would change the user's own build.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -49,6 +49,32 @@ pub(crate) fn check(text: &str) -> Result<(), Flaw<'_>> {
     }
     decode::<Value>(text).map_err(Flaw::Syntax)?;
     delicate.into_iter().find(|text| number(text).is_none()).map(Flaw::Inexact).map_or(Ok(()), Err)
+}
+
+/// A key that one object of `text` has twice. A `Value` would keep only the last. The text must
+/// have passed [`check`].
+pub(crate) fn duplicate_key(text: &str) -> Option<String> {
+    let mut objects: Vec<BTreeSet<String>> = Vec::new();
+    let mut rest = text;
+    while let Some(at) = rest.find(['{', '}', '"']) {
+        rest = &rest[at..];
+        let mut length = 1;
+        match rest.as_bytes()[0] {
+            b'{' => objects.push(BTreeSet::new()),
+            b'}' => drop(objects.pop()),
+            _ => {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                let string = strings.next()?.ok()?;
+                length = strings.byte_offset();
+                let is_key = rest[length..].trim_ascii_start().starts_with(':');
+                if let Some(twice) = is_key.then(|| objects.last_mut()?.replace(string)).flatten() {
+                    return Some(twice);
+                }
+            }
+        }
+        rest = &rest[length..];
+    }
+    None
 }
 
 /// `serde_json::from_str`, with exact floats. A number that no `Value` holds becomes a string.

@@ -33,7 +33,7 @@ impl Responder for Recorder {
         lock(&self.rejections).push(rejection);
     }
 
-    fn unknown_route(&self, method: &str, path: &str) {
+    fn unknown_route(&self, method: &http::Method, path: &str) {
         lock(&self.unknown_routes).push(format!("{method} {path}"));
     }
 }

@@ -126,8 +126,8 @@ impl Agent for Acp {
     }
 
     /// The turn itself sends `session/cancel`, so that it never comes before the prompt.
-    async fn stop(&self, _cx: RunContext) -> Result<()> {
-        Ok(())
+    async fn stop(&self, cx: RunContext) -> Result<()> {
+        Ok(cx.require_owners_scope("a stop")?)
     }
 
     async fn upload(&self, _cx: ThreadContext, file: Attachment) -> Result<String> {

@@ -11,7 +11,7 @@ use super::super::{LARGEST_MESSAGE, Program, pick, sender};
 use crate::agent::{Answer, Ask, CallRef, Ending, RunContext};
 use crate::base::background::within;
 use crate::base::error::{Error, Result};
-use crate::base::json::{elements, inline};
+use crate::base::json::{brief, elements, inline};
 
 /// How long after the response an agent may take to say how its last calls ended.
 const LATE_UPDATES: Duration = Duration::from_secs(2);
@@ -88,7 +88,9 @@ impl Turn<'_> {
                 "$/cancel_request" if self.waiting.withdraw(&params["requestId"]) => {
                     self.exchange.answer(params["requestId"].clone(), cancelled());
                 }
-                _ => {}
+                _ => {
+                    self.cx.reporter().log(format!("the agent sent `{method}`: {}", brief(&params)))
+                }
             },
         }
         None

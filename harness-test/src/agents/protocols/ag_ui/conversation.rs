@@ -75,8 +75,20 @@ impl Conversation {
         }
     }
 
-    /// An error reads on from the server's name.
-    pub(super) fn apply(&mut self, event: &Value) -> Result<(), String> {
+    /// The results that the person has been shown since `message`.
+    pub(super) fn results_since(&self, message: &UserMessage) -> Vec<(CallRef, Value)> {
+        let start = self.position(&message.id.as_str().into()).unwrap_or(self.messages.len());
+        let results = self.messages[start..].iter().filter_map(|result| {
+            let content = &result["content"];
+            let output = content.as_str().map_or_else(|| content.clone(), parse_or_text);
+            Some((self.call_ref(result["toolCallId"].as_str()?), output))
+        });
+        results.collect()
+    }
+
+    /// Returns why it passed over the event, or a part of it, if it did. An error ends the run, and
+    /// reads on from the server's name.
+    pub(super) fn apply(&mut self, event: &Value) -> Result<Option<&'static str>, String> {
         let kind = event["type"].as_str().unwrap_or_default();
         self.has_custom_interrupt |= kind == "CUSTOM" && event["name"] == "on_interrupt";
         match kind.rsplit_once('_').unwrap_or_default() {
@@ -94,20 +106,37 @@ impl Conversation {
                     Some("tool-call") => self.call(id),
                     _ => self.position(id).map(|at| &mut self.messages[at]),
                 };
-                if let Some(entity) = entity {
-                    entity["encryptedValue"] = event["encryptedValue"].clone();
+                let Some(entity) = entity else { return Ok(Some("it is about an unknown id")) };
+                entity["encryptedValue"] = event["encryptedValue"].clone();
+            }
+            ("MESSAGES", "SNAPSHOT") => {
+                let Some(snapshot) = event["messages"].as_array() else {
+                    return Ok(Some("it has no list of `messages`"));
+                };
+                self.take_snapshot(snapshot);
+                if !snapshot.iter().all(is_message) {
+                    return Ok(Some("some of its messages are malformed"));
                 }
             }
-            ("MESSAGES", "SNAPSHOT") => self.take_snapshot(elements(&event["messages"])),
-            ("STATE", "SNAPSHOT") => self.state = Some(event["snapshot"].clone()),
+            ("STATE", "SNAPSHOT") => match event.get("snapshot") {
+                Some(snapshot) => self.state = Some(snapshot.clone()),
+                None => return Ok(Some("it has no `snapshot`")),
+            },
             ("STATE", "DELTA") => {
-                // A patch that does not apply is dropped whole.
                 let state = self.state.clone().unwrap_or(json!({}));
-                self.state = patch::apply(state, elements(&event["delta"])).or(self.state.take());
+                match event["delta"].as_array().and_then(|delta| patch::apply(state, delta)) {
+                    Some(patched) => self.state = Some(patched),
+                    None => return Ok(Some("its patch does not apply to the state")),
+                }
             }
-            _ => {}
+            // These only frame other events.
+            ("RUN", "STARTED")
+            | ("STEP", "STARTED" | "FINISHED")
+            | ("REASONING", "START" | "END")
+            | ("TEXT_MESSAGE" | "REASONING_MESSAGE" | "TOOL_CALL", "END") => {}
+            _ => return Ok(Some("its type has no part in the conversation")),
         }
-        Ok(())
+        Ok(None)
     }
 
     fn position(&self, id: &Value) -> Option<usize> {
@@ -282,7 +311,7 @@ mod tests {
     )]
     fn events_build_the_next_request(#[case] events: Value, #[case] messages: Value) {
         let mut conversation = Conversation::default();
-        elements(&events).iter().try_for_each(|event| conversation.apply(event)).unwrap();
+        elements(&events).iter().try_for_each(|event| conversation.apply(event).map(drop)).unwrap();
         similar_asserts::assert_eq!(conversation.begin_run()["messages"], messages);
     }
 }

@@ -47,11 +47,12 @@ struct Thread {
     requests: usize,
 }
 
-/// What a request is for. To any but a plain run, an error with nothing before it is a refusal.
+/// What a request is for. To any but a plain run, an error with nothing before it is a refusal,
+/// unless its status says that the server crashed.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Run,
-    /// A message or a stop, while interrupts are open.
+    /// A message or a stop while interrupts are open, or what someone else does on the thread.
     Interjection,
     /// An answer, when none is open.
     Replay,
@@ -95,8 +96,8 @@ impl AgUi {
             thread.requests += 1;
             thread.requests
         });
-        let is_unanswered = purpose == Purpose::Interjection && resume.is_empty();
         let waiting = conversation.interrupts.clone();
+        let is_unanswered = resume.is_empty() && !waiting.is_empty();
         let mut input = conversation.begin_run();
         input["threadId"] = cx.unique_thread_id().into();
         input["runId"] = format!("{}-run-{nth}", cx.unique_thread_id()).into();
@@ -104,23 +105,41 @@ impl AgUi {
         if !resume.is_empty() {
             input["resume"] = resume.into();
         }
+        let apply = |event: &Value| {
+            if let Some(why) = conversation.apply(event)? {
+                cx.reporter()
+                    .log(format!("passed over an AG-UI event, since {why}: {}", brief(event)));
+            }
+            Ok(())
+        };
         let last = tokio::select! {
             biased;
             // To hang up is how a front end stops a run.
             () = cx.stopped() => Ok(json!({ "outcome": { "type": "cancelled" } })),
-            last = async { self.start().await?.run(&input, |event| conversation.apply(event)).await } => last,
+            last = async { self.start().await?.run(&input, apply).await } => last,
         };
         let ending = match last {
             Ok(last) if last["type"] == "RUN_ERROR" => {
                 let why = last["message"].as_str().map_or_else(|| brief(&last), str::to_owned);
                 if purpose != Purpose::Run && !conversation.has_changed {
-                    return Ok(Ending::Refused(why));
+                    let is_crash = last["isCrash"] == true;
+                    return if is_crash {
+                        Err(why.into())
+                    } else {
+                        Ok(Ending::RefusedWithError(why))
+                    };
                 }
                 Err(why.into())
             }
             Ok(last) => self.ending(&last["outcome"], &mut conversation),
+            Err(error) if purpose != Purpose::Run && !conversation.has_changed => {
+                return Err(error.into());
+            }
             Err(error) => Err(error.into()),
         };
+        for (call, output) in conversation.results_since(cx.message()) {
+            cx.host.report_shown(cx.run, call, output);
+        }
         // Some servers turn a message away by repeating the interrupts that wait.
         if is_unanswered
             && conversation.interrupts == waiting
@@ -204,7 +223,8 @@ impl Agent for AgUi {
     async fn run(&self, cx: RunContext) -> Result<Ending> {
         // Any that are left were lost with a server that is not durable.
         self.with_thread(&cx, |thread| thread.conversation.interrupts.clear());
-        self.send(&cx, Purpose::Run).await
+        let is_strangers = cx.identity().scope != cx.owner().scope;
+        self.send(&cx, if is_strangers { Purpose::Interjection } else { Purpose::Run }).await
     }
 
     fn profile(&self) -> Profile {
@@ -220,12 +240,19 @@ impl Agent for AgUi {
     async fn resume_together(&self, cx: RunContext, answers: Vec<(Ask, Answer)>) -> Result<Ending> {
         let resume =
             answers.iter().map(|(ask, answer)| resolution(ask.token(), payload(ask, answer)));
-        let (conversation, is_open) = self.with_thread(&cx, |thread| {
-            let open = std::mem::take(&mut thread.conversation.interrupts);
-            (thread.interrupted.clone(), !open.is_empty())
+        let (conversation, open) = self.with_thread(&cx, |thread| {
+            (thread.interrupted.clone(), std::mem::take(&mut thread.conversation.interrupts))
         });
-        let purpose = if is_open { Purpose::Run } else { Purpose::Replay };
-        self.request(&cx, conversation, resume.collect(), purpose).await
+        let purpose = match open[..] {
+            [] => Purpose::Replay,
+            _ if cx.identity().is_same_person(cx.owner()) => Purpose::Run,
+            _ => Purpose::Interjection,
+        };
+        let ending = self.request(&cx, conversation, resume.collect(), purpose).await;
+        if let (Purpose::Interjection, Ok(Ending::RefusedWithError(_))) = (purpose, &ending) {
+            self.with_thread(&cx, |thread| thread.conversation.interrupts = open);
+        }
+        ending
     }
 
     /// The person has answered nothing, so the message goes with no `resume`.
@@ -234,6 +261,10 @@ impl Agent for AgUi {
     }
 
     async fn stop(&self, cx: RunContext) -> Result<()> {
+        if self.with_thread(&cx, |thread| thread.conversation.interrupts.is_empty()) {
+            // All that is left to do is to hang up.
+            cx.require_owners_scope("a stop")?;
+        }
         // The server goes on after a cancel, and may interrupt again.
         loop {
             let conversation = self.with_thread(&cx, |thread| thread.conversation.clone());
@@ -242,11 +273,17 @@ impl Agent for AgUi {
             if cancels.is_empty() {
                 return Ok(());
             }
-            // A failure after it has taken the cancels leaves the run just as stopped.
-            let ending = self.request(&cx, conversation, cancels, Purpose::Interjection).await;
-            if let Ok(Ending::Refused(why)) = ending {
+            let open = conversation.interrupts.clone();
+            let why = match self.request(&cx, conversation, cancels, Purpose::Interjection).await {
+                Ok(Ending::RefusedWithError(why)) => why,
+                Err(error) => error.to_string(),
+                Ok(_) => continue,
+            };
+            if self.with_thread(&cx, |thread| thread.conversation.interrupts == open) {
                 return Err(format!("the server refused to cancel its interrupts: {why}").into());
             }
+            // A failure after it has taken the cancels leaves the run just as stopped.
+            cx.reporter().log(format!("the server failed after it had taken the stop: {why}"));
         }
     }
 

@@ -134,7 +134,7 @@ async fn as_run_error(status: http::StatusCode, mut body: Incoming) -> Value {
     }
     let message =
         format!("HTTP {status}: {}", shorten(String::from_utf8_lossy(&said).trim(), SHOWN));
-    json!({ "type": "RUN_ERROR", "message": message })
+    json!({ "type": "RUN_ERROR", "message": message, "isCrash": status.is_server_error() })
 }
 
 async fn read_events(

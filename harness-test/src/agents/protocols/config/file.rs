@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use crate::base::diagnostic::Place;
 use crate::base::error::{Code, Error};
-use crate::base::text::{curly_quotes_in, nearest, read_text};
+use crate::base::text::{curly_quotes_in, nearest, read_regular_text};
 use crate::model::Chunking;
 
 #[derive(Deserialize)]
@@ -55,6 +55,8 @@ pub(super) struct AgentKeys {
     pub(super) url: Option<Spanned<String>>,
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) allow_hosts: Vec<String>,
     pub(super) files: Option<Spanned<String>>,
     #[serde(default)]
     pub(super) home: BTreeMap<Spanned<String>, String>,
@@ -88,7 +90,7 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let text = read_text(path).map_err(|error| {
+        let text = read_regular_text(path).map_err(|error| {
             Error::new(Code::ReloadFailed, error.message()).notes(error.diagnostic().notes)
         })?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -136,6 +136,7 @@ impl Builder<'_> {
         for (name, value) in &keys.env {
             program = program.env(name, value);
         }
+        program = keys.allow_hosts.iter().fold(program, Program::allow_host);
         for (path, content) in &keys.home {
             if !stays_inside(path.get_ref()) {
                 return Err(self.error(path, "this must be a relative path that stays under HOME"));

@@ -14,7 +14,7 @@ use crate::agent::{Answer, Ask};
 use crate::agents::ToolContext;
 use crate::agents::tool_loop::resume::{Resumed, Suspension};
 use crate::base::error::Result;
-use crate::base::json::{elements, inline, parse_or_text, to_value};
+use crate::base::json::{brief, elements, inline, parse_or_text, to_value};
 
 const ELICIT: &str = "elicitation/create";
 /// The answer that stands for the action `decline`. A form's content is an object, never this.
@@ -123,7 +123,9 @@ async fn request(
                 Heard::Notification { method, params } if method == "notifications/cancelled" => {
                     waiting.withdraw(&params["requestId"]);
                 }
-                Heard::Notification { .. } => {}
+                Heard::Notification { method, params } => {
+                    cx.reporter().log(format!("the server sent `{method}`: {}", brief(&params)));
+                }
             },
         }
     }
