@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use harness_test::__cli::{AuditArgs, Auditor, Command, Origin, StoredTrace};
+use harness_test::driver::audit::Auditor;
+use harness_test::driver::trace_file::{StoredTrace, TraceKind};
+use harness_test::driver::verbs::{AuditArgs, Command};
 use harness_test::{Error, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::evidence::{as_typed, write_page};
 use crate::files::cannot;
 use crate::output::{Output, say_in_colour};
 use crate::project::Project;
+use crate::traces::{as_typed, write_page};
 
 pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     let mut command = Command::Audit(args);
@@ -37,7 +39,7 @@ pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     }
     let (store, has_passed) = (project.store(), report.verdict == Verdict::Passed);
     let failure = (!has_passed).then(|| format!("the audit did not pass\n{report}"));
-    let kept = record.recording().save(&store, Origin::Audit, &args.agent, failure);
+    let kept = record.recording().save(&store, TraceKind::Audit, &args.agent, failure);
     match (kept.map_err(cannot("keep the audit's trace in", store.dir())), &args.html) {
         (kept, Some(page)) => write_page(&StoredTrace::read(&kept?)?, page)?,
         (Ok(trace), None) if output == Output::Text => {

@@ -5,8 +5,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args};
-use harness_test::__cli::{Author, Command, Level, LogQuery, Store, join, printable, readable};
+use harness_test::driver::scenario::join;
+use harness_test::driver::trace_file::Store;
+use harness_test::driver::verbs::{Command, Level, LogQuery, readable};
+use harness_test::driver::worker::Author;
 use harness_test::{Code, Error};
+use mock::messages::printable;
 use serde_json::{Value, json};
 
 use crate::files::{cannot, working_folder};

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harness_test::__cli::{Fetched, Forwarded, Upstream};
+use harness_test::driver::worker::{Fetched, Forwarded, Upstream};
 use harness_test::{Api, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -64,7 +64,7 @@ impl Provider {
         })
     }
 
-    /// What [`Session::live`](harness_test::__cli::Session::live) takes.
+    /// What [`Session::live`](harness_test::driver::worker::Session::live) takes.
     pub(crate) fn connect(self) -> Arc<dyn Upstream> {
         #[allow(deprecated, reason = "the provider that replaces it is a far larger build")]
         let ring = Arc::new(rustls::crypto::ring::default_provider());

@@ -3,7 +3,6 @@
 mod audit;
 mod chat;
 mod drive;
-mod evidence;
 mod files;
 mod journal;
 mod live;
@@ -14,13 +13,17 @@ mod scaffold;
 mod schema;
 mod serve;
 mod signals;
+mod traces;
+
 mod supervisor;
 mod test;
 
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use harness_test::__cli::{Command, command_of, refusal_of, serve_if_worker};
+use harness_test::driver::scenario::{command_of, refusal_of};
+use harness_test::driver::verbs::Command;
+use harness_test::driver::worker::serve_if_worker;
 use harness_test::{App, Error};
 
 use crate::drive::{Driver, Replay};
@@ -61,7 +64,7 @@ enum Verb {
     /// Serve a file of `model` lines to a program in any language
     Serve(serve::Serve),
     #[command(flatten)]
-    Evidence(evidence::Evidence),
+    Evidence(traces::Evidence),
     /// Describe every verb
     Schema(schema::Schema),
     /// Print a shell's completions for `cargo-harness`

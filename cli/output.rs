@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use harness_test::__cli::printable;
 use harness_test::Error;
+use mock::messages::printable;
 use serde_json::Value;
 
 /// The form of standard output.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, value_parser};
-use harness_test::__cli::{test_live, test_scenarios};
+use harness_test::driver::runner::{test_live, test_scenarios};
 use harness_test::{Code, Error};
 use libtest_mimic::{Arguments, ColorSetting};
 use serde_json::json;

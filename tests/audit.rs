@@ -337,8 +337,7 @@ fn an_allowance_covers_only_its_path(
     let app = |env| {
         fixture_apps::billing::app_with(env, &[fixture_apps::billing::Switch::RejectedVoidRuns])
     };
-    let audit = harness_test::audit(app, "billing")
-        .tool("voidInvoice", json!({ "invoiceId": "inv-2201" }));
+    let audit = audit(app, "billing").tool("voidInvoice", json!({ "invoiceId": "inv-2201" }));
     let audit = audit.persona("globex").path("reject").path("again");
     let report = allowances.iter().fold(audit, |audit, it| audit.allow(it)).run().unwrap();
     assert_eq!(report.verdict == Verdict::Passed, passes, "{report}");

@@ -88,8 +88,8 @@ fn flags_in(text: &str) -> BTreeSet<&str> {
 fn each_verb_is_documented_with_exactly_its_flags() {
     let (verbs, audit) = (read("docs/verbs.md"), read("docs/audit.md"));
     let acting = BTreeSet::from(["as", "user", "scope", "timeout"]);
-    for verb in
-        harness_test::__cli::Command::augment_subcommands(clap::Command::new("")).get_subcommands()
+    for verb in harness_test::driver::verbs::Command::augment_subcommands(clap::Command::new(""))
+        .get_subcommands()
     {
         let (page, heading) = match verb.get_name() {
             "audit" => (&audit, "\n## Options".to_owned()),
@@ -115,8 +115,8 @@ fn each_verb_is_documented_with_exactly_its_flags() {
 }
 
 #[rstest]
-#[case::paths("harness-test/src/audit/paths.rs", "Path { name: \"")]
-#[case::checks("harness-test/src/audit/checks.rs", "    check(\"")]
+#[case::paths("harness-test/src/driver/audit/paths.rs", "Path { name: \"")]
+#[case::checks("harness-test/src/driver/audit/checks.rs", "    check(\"")]
 fn the_audits_tables_are_whole(#[case] source: &str, #[case] before_name: &str) {
     let (source, page) = (read(source), read("docs/audit.md"));
     let names: Vec<_> =
@@ -132,38 +132,41 @@ fn sources_under(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { sources_under(&path) } else { vec![path] }).collect()
 }
 
-/// The table of docs/architecture.md is the rule: a row names the rooms that its room may use.
+/// The module that a path under `crate::` starts with, such as `app` or `driver/verbs`.
+fn module_of(path: &str) -> String {
+    let names = path.split("::").take(if path.starts_with("driver::") { 2 } else { 1 });
+    let is_no_name = |c: char| !c.is_alphanumeric() && c != '_';
+    names.filter_map(|name| name.split(is_no_name).next()).collect::<Vec<_>>().join("/")
+}
+
+/// The table of docs/architecture.md is the rule: a row names the modules that its module may use.
 #[test]
-fn each_room_uses_only_those_that_it_may() {
-    let page = read("docs/architecture.md");
-    let table = page.split("\n## ").find(|section| section.starts_with("Rooms")).unwrap();
+fn each_module_uses_only_those_that_it_may() {
+    let (page, src) = (read("docs/architecture.md"), root().join("harness-test/src"));
+    let table = page.split("\n## ").find(|section| section.starts_with("Modules")).unwrap();
     let mut above = BTreeSet::new();
     for row in table.lines().filter(|line| line.starts_with("| `")) {
         let cells: Vec<_> = row.split('|').collect();
-        let room = cells[1].trim().trim_matches('`');
-        let allowed: BTreeSet<_> = cells[3].split('`').skip(1).step_by(2).chain(["base"]).collect();
-        assert!(
-            room == "base" || allowed.is_subset(&above),
-            "`{room}` may use only rooms that are listed above it"
-        );
-        for file in sources_under(&root().join("harness-test/src").join(room)) {
+        let module = cells[1].trim().trim_matches('`');
+        let allowed: BTreeSet<_> = cells[3].split('`').skip(1).step_by(2).collect();
+        assert!(allowed.is_subset(&above), "`{module}` may use only modules that are above it");
+        for file in sources_under(&src.join(module)) {
             let text = read(&file);
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-            for used in code
-                .flat_map(|line| line.split("crate::").skip(1))
-                .filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').next())
-            {
+            for used in code.flat_map(|line| line.split("crate::").skip(1)).map(module_of) {
+                let is_shared = src.join(&used).with_extension("rs").is_file();
                 assert!(
-                    used == room || used == "guard" || allowed.contains(used),
-                    "{} uses crate::{used}",
+                    used == module || is_shared || allowed.contains(&*used),
+                    "{} uses `{used}`",
                     file.display()
                 );
             }
         }
-        above.insert(room);
+        above.insert(module);
     }
-    let folders = std::fs::read_dir(root().join("harness-test/src"))
-        .unwrap()
-        .filter(|entry| entry.as_ref().unwrap().path().is_dir());
-    assert_eq!(folders.count(), above.len(), "a room is missing from the table");
+    for file in sources_under(&src).iter().filter(|file| file.ends_with("mod.rs")) {
+        let folder = file.parent().unwrap().strip_prefix(&src).unwrap();
+        let is_listed = above.iter().any(|module| folder.starts_with(module));
+        assert!(is_listed || folder == "driver", "{} is not in the table", folder.display());
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use harness_test::__cli::{inline, printable};
+use mock::messages::{inline, printable};
 use serde_json::Value;
 
 use crate::output::say;

@@ -11,8 +11,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use clap::Args;
-use harness_test::__cli::{Acting, command_of, printable};
+use harness_test::driver::scenario::command_of;
+use harness_test::driver::verbs::Acting;
 use harness_test::{Code, Error};
+use mock::messages::printable;
 use serde_json::Value;
 
 use self::blocks::{Blocks, block, plain};

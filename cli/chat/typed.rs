@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use harness_test::__cli::split;
 use harness_test::Error;
+use harness_test::driver::scenario::split;
 use serde_json::Value;
 
 pub(super) const HELP: &str = "\

@@ -5,11 +5,11 @@ mod series;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use harness_test::__cli::{
-    Command, Issued, Record, Store, StoredTrace, command_of, inline, join, steady,
-    without_scratch_names,
-};
 use harness_test::Error;
+use harness_test::driver::scenario::{command_of, join, steady, without_scratch_names};
+use harness_test::driver::trace_file::{Issued, Record, Store, StoredTrace};
+use harness_test::driver::verbs::Command;
+use mock::messages::inline;
 use serde_json::Value;
 
 use self::series::{Kept, in_series};

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use harness_test::__cli::{Command, Record, Replay, StoredTrace};
+use harness_test::driver::trace_file::{Record, Replay, StoredTrace};
+use harness_test::driver::verbs::Command;
 use serde_json::Value;
 
 use super::Step;
-use crate::evidence::word;
+use crate::traces::word;
 
 /// A command that the reproduction has.
 pub(super) struct Kept {

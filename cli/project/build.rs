@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use harness_test::__cli::Launcher;
+use harness_test::driver::worker::Launcher;
 use harness_test::{Code, Error};
 use serde_json::Value;
 

@@ -6,8 +6,9 @@ mod target;
 
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::{Launcher, Store};
 use harness_test::Error;
+use harness_test::driver::trace_file::Store;
+use harness_test::driver::worker::Launcher;
 
 pub(crate) use self::runner::describe_test_if_runner;
 pub(crate) use self::target::{Target, manifest_in, members, strings};

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use harness_test::__cli::{Launcher, REDACTED, TraceWriter, accept_scenario, join, redact};
+use harness_test::driver::runner::accept_scenario;
+use harness_test::driver::scenario::{REDACTED, join, redact};
+use harness_test::driver::trace_file::TraceWriter;
+use harness_test::driver::worker::Launcher;
 use harness_test::{Code, Error};
 use serde_json::{Value, json};
 

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use harness_test::__cli::{Command, Launcher, Log, Session, join};
 use harness_test::Error;
+use harness_test::driver::scenario::join;
+use harness_test::driver::verbs::Command;
+use harness_test::driver::worker::{Launcher, Log, Session};
 use serde_json::Value;
 
 use crate::files::cannot;

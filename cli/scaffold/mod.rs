@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 use clap::Args;
-use harness_test::__cli::join;
 use harness_test::Error;
+use harness_test::driver::scenario::join;
 use serde_json::json;
 use toml_edit::DocumentMut;
 

@@ -10,8 +10,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use harness_test::__cli::{Store, lock};
+use harness_test::driver::trace_file::Store;
 use harness_test::{Code, Error};
+use mock::serving::lock;
 
 use super::protocol::{Answer, PRIVATE_FOLDER, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
 use crate::files::{cannot, this_program};
@@ -103,7 +104,7 @@ impl Connection {
     fn next(&mut self) -> Option<serde_json::Result<Reply>> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
-        line.ends_with('\n').then(|| harness_test::__cli::decode(&line))
+        line.ends_with('\n').then(|| harness_test::driver::json::decode(&line))
     }
 }
 

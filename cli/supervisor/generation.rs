@@ -5,10 +5,12 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use harness_test::__cli::{
-    Command, Executed, Launcher, Log, Session, Store, TraceWriter, lock, shorten,
-};
 use harness_test::Error;
+use harness_test::driver::trace_file::{Store, TraceWriter};
+use harness_test::driver::verbs::Command;
+use harness_test::driver::worker::{Executed, Launcher, Log, Session};
+use mock::messages::shorten;
+use mock::serving::lock;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 

@@ -10,8 +10,9 @@ mod watch;
 
 use std::path::PathBuf;
 
-use harness_test::__cli::{Launcher, Log, Store};
 use harness_test::Error;
+use harness_test::driver::trace_file::Store;
+use harness_test::driver::worker::{Launcher, Log};
 
 pub(crate) use self::client::Connection;
 pub(crate) use self::protocol::{Answer, Build, Request};

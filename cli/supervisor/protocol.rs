@@ -6,8 +6,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use harness_test::__cli::{Command, Launcher};
 use harness_test::Error;
+use harness_test::driver::verbs::Command;
+use harness_test::driver::worker::Launcher;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -8,7 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use harness_test::__cli::{Author, Level, Log, Store};
+use harness_test::driver::trace_file::Store;
+use harness_test::driver::verbs::Level;
+use harness_test::driver::worker::{Author, Log};
 use harness_test::{Error, Result};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -9,7 +9,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::Launcher;
+use harness_test::driver::worker::Launcher;
 use harness_test::{Code, Error};
 use toml_edit::{DocumentMut, Item};
 

@@ -59,44 +59,55 @@
 //! - [`scenarios!`] makes a test, with a snapshot, of each file of commands under `scenarios/`.
 //! - [`audit()`] drives every path through a gate, and finds faults with no assertion written.
 
-mod agent;
-mod agents;
-mod audit;
-mod base;
-mod command;
-mod evidence;
-mod guard;
-mod model;
-mod runner;
-mod runtime;
-mod scenario;
-mod trace;
-mod wire;
-mod worker;
+#![cfg_attr(
+    not(all(feature = "driver", feature = "protocols")),
+    allow(dead_code, unused_imports, unreachable_pub, reason = "the features use these items")
+)]
 
-pub use agent::{
+mod app;
+mod diff;
+mod digest;
+#[cfg(feature = "driver")]
+pub mod driver;
+mod error;
+mod event_log;
+mod guard;
+mod json;
+#[cfg(feature = "protocols")]
+pub mod protocols;
+mod runtime;
+mod scratch;
+mod tool_loop;
+mod trace_file;
+mod user_files;
+
+pub use app::{
     Agent, Answer, App, Approver, Ask, Attachment, CallRef, Delegated, Ending, Env, ModelHandle,
     Produces, Profile, Reporter, RunContext, ThreadContext, UserMessage, files_in, on_own_thread,
 };
-#[cfg(feature = "protocols")]
-pub use agents::protocols;
-pub use agents::{Gate, Tool, ToolContext, ToolLoop};
-pub use audit::{AuditReport, Finding, PathResult, PathStatus, Verdict};
-pub use base::error::{BoxError, Code, Error, Result};
-pub use base::json::Change;
-pub use harness_test_macros::{model, scenarios, test, tool};
-pub use model::{Api, Chunking, Message, Model, Part, Reply, Request, Role, ToolSpec};
-pub use runner::{Audit, audit, run_scenarios};
-pub use runtime::{
-    AgentManifest, Builder, Call, Client, Pending, PendingFilter, Run, TestRuntime, Thread,
-    create_test_runtime,
+#[cfg(feature = "driver")]
+pub use driver::{
+    audit::{AuditReport, Finding, PathResult, PathStatus, Verdict},
+    runner::{Audit, audit, run_scenarios},
 };
-pub use trace::{
+pub use error::{BoxError, Code, Error, Result};
+pub use event_log::{
     Asking, Entry, FileInfo, Identity, Item, Outcome, PendingAction, Queued, ThreadStatus,
     ThreadSummary, ToolCall, ToolError, ToolFailure, ToolState, Transcript, Trouble, TroubleKind,
     Troubles, Turn,
 };
-pub use wire::Body;
+#[cfg(feature = "driver")]
+pub use harness_test_macros::scenarios;
+pub use harness_test_macros::{model, test, tool};
+pub use json::Change;
+pub use mock::{
+    Api, Body, Chunking, Message, MockProvider, Model, Part, Reply, Request, Role, ToolSpec,
+};
+pub use runtime::{
+    AgentManifest, Builder, Call, Client, Pending, PendingFilter, Run, TestRuntime, Thread,
+    create_test_runtime,
+};
+pub use tool_loop::{Gate, Tool, ToolContext, ToolLoop};
 
 /// What most tests and most glue need.
 pub mod prelude {
@@ -114,43 +125,16 @@ pub mod prelude {
 pub mod __tool {
     pub use {schemars, serde};
 
-    pub use crate::agents::tool_loop::tool::{Infallible, Returned, owned};
+    pub use crate::tool_loop::tool::{Infallible, Returned, owned};
 }
 
 /// What the code that `#[test]` and `scenarios!` write needs.
 #[doc(hidden)]
 pub mod __runner {
-    pub use crate::runner::{TestResult, isolated_test, scenarios_main, test};
-    pub use crate::worker::{BuildingApp, as_in_a_worker};
-}
-
-/// What `cargo-harness` is built on. It changes with any release.
-#[doc(hidden)]
-pub mod __cli {
-    pub use crate::audit::{AuditRecord, Auditor};
-    pub use crate::base::diagnostic::Diagnostic;
-    pub use crate::base::json::{
-        brief, child_pointer, decode, elements, inline, is_within, parse_or_text, parse_pointer,
-        pretty,
+    #[cfg(feature = "driver")]
+    pub use crate::driver::{
+        runner::{isolated_test, scenarios_main},
+        worker::{BuildingApp, as_in_a_worker},
     };
-    pub use crate::base::lock;
-    pub use crate::base::scratch::without_scratch_names;
-    pub use crate::base::text::{count, printable, sha256, shorten};
-    pub use crate::command::{
-        Acting, AuditArgs, Command, Json, Level, LogQuery, LogSource, ModelLine, SendArgs, readable,
-    };
-    pub use crate::evidence::{
-        Damage, Ended, Harm, Header, Issued, Journaled, Line, Origin, Record, Recording, Replay,
-        Returned, Store, StoredTrace, Subject, TraceWriter, UsedFile, Walked,
-    };
-    pub use crate::guard::secrets::{REDACTED, redact};
-    pub use crate::model::{Completion, Fault, Usage};
-    pub use crate::runner::{Finished, Standalone, accept_scenario, test_live, test_scenarios};
-    pub use crate::scenario::{
-        Scenario, Step, command_of, has_changing_part, join, recheck, refusal_of, split, steady,
-    };
-    pub use crate::worker::{
-        Author, Executed, Fetched, Forwarded, Launcher, Log, OnEvent, OnRecorded, Session,
-        Upstream, serve_if_worker,
-    };
+    pub use crate::runtime::test::{TestResult, test};
 }

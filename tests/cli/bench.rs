@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
-use harness_test::__cli::split;
+use harness_test::driver::scenario::split;
 use serde_json::Value;
 use tempfile::TempDir;
 

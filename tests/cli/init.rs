@@ -171,7 +171,9 @@ fn a_worker_gets_the_variables_that_cargo_gives_a_test() {
     bench.run("promote greeting");
     bench.command("test").assert().success();
     bench.cargo("test --test scenarios").success();
-    assert!(!bench.read(".harness/worker.json").contains(&json!(b"real-").to_string()[1..20]));
+    // serde writes a variable's value as a list of bytes.
+    let (stored, secret) = (bench.read(".harness/worker.json"), json!(b"real-").to_string());
+    assert!(!stored.contains(secret.trim_matches(['[', ']'])) && !stored.contains("real-"));
 }
 
 #[test]

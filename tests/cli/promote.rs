@@ -1,6 +1,6 @@
 //! What `promote` keeps, drops and adds.
 
-use harness_test::__cli::split;
+use harness_test::driver::scenario::split;
 use serde_json::json;
 use similar_asserts::assert_eq;
 

@@ -1,6 +1,6 @@
 //! `doctor`, `verify` and `trace` on files that are not as they were written.
 
-use harness_test::__cli::sha256;
+use harness_test::driver::trace_file::sha256;
 use predicates::prelude::*;
 use predicates::str::contains;
 use rstest::rstest;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use harness_test::__cli::{Harm, Store, StoredTrace, TraceWriter};
+use harness_test::driver::trace_file::{DamageKind, Store, StoredTrace, TraceWriter};
 use rstest::rstest;
 use serde_json::json;
 use tempfile::TempDir;
@@ -64,7 +64,7 @@ fn a_line_that_is_torn_anywhere_loses_no_other() {
         assert_eq!(verbs, ["state", "personas"]);
         assert_eq!(
             Vec::from_iter(trace.damage.iter().map(|it| (it.line, it.kind))),
-            [(4, Harm::Torn)]
+            [(4, DamageKind::Torn)]
         );
     }
 }

@@ -154,7 +154,7 @@ fn a_call_that_ran_after_a_no_is_not_shown_as_denied() {
 #[case::names_its_trace("", "= audit trace: target/harness/traces/audits/it.ndjson")]
 #[case::writes_no_page("--html page", "only the command line writes a page")]
 fn an_audit_in_a_scenario(#[case] more: &str, #[case] expected: &str) {
-    let line = format!("{} {more}", harness_test::__cli::join(AUDIT));
+    let line = format!("{} {more}", harness_test::driver::scenario::join(AUDIT));
     let root = newsroom(&["runs-when-rejected"], &[("scenarios/it.scenario", &line)]);
     harness(&root, &["test"]).assert().failure().stdout(contains(expected));
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use harness_test::__cli::{AuditArgs, Auditor, Launcher};
+use harness_test::driver::audit::Auditor;
+use harness_test::driver::verbs::AuditArgs;
+use harness_test::driver::worker::Launcher;
 use harness_test::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;

@@ -57,7 +57,7 @@ async fn a_call_that_the_app_drops_is_not_called_cancelled(
                 let body =
                     json!({ "model": "m", "max_tokens": 9, "messages": messages, "tools": [tool] });
                 model
-                    .send(ureq::http::Request::post("/v1/messages").body(body.to_string().into())?)
+                    .send(http::Request::post("/v1/messages").body(body.to_string().into())?)
                     .await;
                 cx.ask(Ask::approval("refund")).await;
                 Ok(Ending::Done)

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::{Acting, Command, Json, SendArgs, elements};
+use harness_test::driver::verbs::{Acting, Command, Json, SendArgs};
 use harness_test::{Code, Error};
+use mock::messages::elements;
 use serde_json::Value;
 
 use super::literal::{duration, list, optional, reply, text, value, variant};
 use super::steady::Twice;
-use crate::evidence::word;
 use crate::journal::thread_of;
 use crate::promote::rehearse::Rehearsed;
+use crate::traces::word;
 
 /// The statements of a test, as far as they are written.
 #[derive(Default)]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use harness_test::__cli::{ModelLine, decode};
+use harness_test::driver::json::decode;
+use harness_test::driver::verbs::ModelLine;
 use serde_json::Value;
 
 /// Longer JSON is parsed from a string, since `json!` recurses for each of its tokens.

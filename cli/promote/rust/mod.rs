@@ -6,7 +6,8 @@ mod steady;
 
 use std::path::{Path, PathBuf};
 
-use harness_test::__cli::{Command, join};
+use harness_test::driver::scenario::join;
+use harness_test::driver::verbs::Command;
 use harness_test::{Code, Error};
 
 use self::body::Body;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::base::text::read_text;
+use crate::user_files::read_text;
 
 /// What loaders read by default. In the project's own folder, any name like these counts.
 const USUAL: [&str; 2] = [".env", ".env.local"];

@@ -41,5 +41,5 @@ pub(crate) async fn refuse_all(listener: TcpListener, on_refused: OnRefused) {
             http.serve_connection(TokioIo::new(socket), refuse).await.ok();
         }
     };
-    crate::wire::accept_all(listener, converse).await;
+    mock::serving::accept_all(listener, converse).await;
 }

@@ -8,7 +8,7 @@ use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use super::variables::{DUMMY_KEY, is_credential, passwords_in};
-use crate::base::lock;
+use mock::serving::lock;
 
 /// What stands in a secret's place.
 pub const REDACTED: &str = "[redacted]";

@@ -4,12 +4,12 @@ use std::panic::Location;
 
 use serde_json::Value;
 
-use crate::base::diagnostic::{Diagnostic, Place};
-use crate::base::json::{self, to_value};
-use crate::base::text::{count, list};
-use crate::trace::{
+use crate::event_log::{
     Outcome, ToolCall, ToolFailure, ToolState, Trouble, TroubleKind, Troubles, Turn,
 };
+use crate::json::{self, to_value};
+use mock::messages::{Diagnostic, Place};
+use mock::messages::{count, list};
 
 #[track_caller]
 fn fail(title: String, label: impl Into<String>, notes: impl IntoIterator<Item = String>) -> ! {

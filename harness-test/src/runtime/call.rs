@@ -10,13 +10,14 @@ use serde_json::Value;
 
 use super::client::Client;
 use super::pending::Pending;
-use super::runs::Origin;
-use crate::agent::UserMessage;
-use crate::base::BoxFuture;
-use crate::base::error::{Code, Error};
-use crate::base::json::brief;
-use crate::model::{Completion, Part, Request};
-use crate::trace::{CallRecord, Outcome, Turn};
+use super::runs::Opener;
+use crate::app::UserMessage;
+use crate::error::{Code, Error};
+use crate::event_log::{CallRecord, Outcome, Turn};
+use mock::messages::brief;
+use mock::serving::BoxFuture;
+use mock::serving::Completion;
+use mock::{Part, Request};
 
 /// A call that is about to be made. Await it for its [`Turn`].
 #[must_use]
@@ -54,10 +55,7 @@ impl DirectCall {
         if self.call.is_some() && !request.tools.is_empty() {
             self.offered = request.tools.iter().map(|tool| tool.name.clone()).collect();
         }
-        Completion {
-            parts: vec![call.unwrap_or(Part::Text { text: "Done.".into() })],
-            ..Completion::default()
-        }
+        Completion::of(vec![call.unwrap_or(Part::Text { text: "Done.".into() })])
     }
 }
 
@@ -90,7 +88,7 @@ impl Call {
 
     /// The turn, and the resume values that no ask took.
     pub(crate) async fn make(mut self) -> Result<(Turn, Vec<Value>), Error> {
-        let thread = self.client.open(&self.agent, Origin::DirectCall)?;
+        let thread = self.client.open(&self.agent, Opener::DirectCall)?;
         self.client.shared.note_late_changes().await;
         let run = {
             let mut state = thread.lock();

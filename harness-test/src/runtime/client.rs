@@ -6,13 +6,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::call::Call;
-use super::runs::Origin;
+use super::runs::Opener;
 use super::shared::Shared;
 use super::thread::Thread;
-use crate::base::error::{Code, Error};
-use crate::base::json::inline;
-use crate::base::text::list;
-use crate::trace::{Identity, ThreadKey, ThreadRecord, Trace};
+use crate::error::{Code, Error};
+use crate::event_log::{EventLog, Identity, ThreadKey, ThreadRecord};
+use mock::messages::inline;
+use mock::messages::list;
 
 /// One identity's way into the app. It lists only the threads of its own scope, but may act on any:
 /// whether that is allowed is for the app to say.
@@ -42,13 +42,13 @@ impl Client {
     /// Opens a thread under the next free id.
     #[track_caller]
     pub fn new_thread(&self, agent: &str) -> Result<Thread, Error> {
-        self.shared.blame(self.open(agent, Origin::Person(None)))
+        self.shared.blame(self.open(agent, Opener::Person(None)))
     }
 
     /// Opens a thread under an id that this scope has not used.
     #[track_caller]
     pub fn new_thread_with_id(&self, agent: &str, id: &str) -> Result<Thread, Error> {
-        self.shared.blame(self.open(agent, Origin::Person(Some(id))))
+        self.shared.blame(self.open(agent, Opener::Person(Some(id))))
     }
 
     /// A thread that exists: that of this scope, or else the only one of that id in another. `last`
@@ -76,7 +76,7 @@ impl Client {
         Call::new(self.clone(), agent, tool, inline(&input))
     }
 
-    pub(super) fn open(&self, agent: &str, origin: Origin<'_>) -> Result<Thread, Error> {
+    pub(super) fn open(&self, agent: &str, origin: Opener<'_>) -> Result<Thread, Error> {
         let key = self.shared.lock().open_thread(agent, self.identity.clone(), origin)?;
         Ok(Thread { client: self.clone(), key })
     }
@@ -90,7 +90,7 @@ impl Client {
 
     fn keys(
         &self,
-        trace: &Trace,
+        trace: &EventLog,
         agent: &str,
         with_hidden: bool,
     ) -> impl DoubleEndedIterator<Item = ThreadKey> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::shared::{LiveAction, Locked};
-use crate::agent::{Answer, Ask, Ending};
-use crate::base::error::{Code, Error, Result, with_causes};
-use crate::trace::{ActionKey, End, Event, Outcome, Posed, Purpose, RunKey, ThreadKey};
+use super::shared::{LiveAsk, Locked};
+use crate::app::{Answer, Ask, Ending};
+use crate::error::{Code, Error, Result, with_causes};
+use crate::event_log::{AskEvent, AskKey, End, Event, Outcome, Purpose, RunKey, ThreadKey};
 
 /// How a call into the app came back.
 pub(super) enum Return {
@@ -30,7 +30,7 @@ pub(super) enum RefusalKind {
 
 /// An answer that the app may yet refuse, and how far its run had come before it.
 pub(super) struct OfferedAnswer {
-    pub(super) actions: Vec<ActionKey>,
+    pub(super) actions: Vec<AskKey>,
     pub(super) progress: (usize, usize),
     pub(super) refused_for: Option<String>,
 }
@@ -134,7 +134,7 @@ impl Locked<'_> {
     }
 
     /// The thread's open asks that nothing awaits in place.
-    pub(super) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = ActionKey> {
+    pub(super) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = AskKey> {
         let open = self.trace[thread].active.iter().flat_map(|&run| self.trace.open_actions(run));
         open.filter(|&action| !self.trace[action].inline)
     }
@@ -148,7 +148,7 @@ impl Locked<'_> {
                 None => self.record(Event::Withdrawn { action }),
             }
         }
-        let batch = ActionKey(self.actions.len());
+        let batch = AskKey(self.actions.len());
         for ask in asks {
             let action = self.pose(run, ask, None);
             self.actions[action.0].batch = batch;
@@ -163,7 +163,7 @@ impl Locked<'_> {
         run: RunKey,
         ask: Ask,
         waiter: Option<oneshot::Sender<Answer>>,
-    ) -> ActionKey {
+    ) -> AskKey {
         let found =
             self.trace.find_call(Some(run), &ask.call, Purpose::Ask(&ask.question.suspend_name));
         let called = found.as_ref().map(|found| &self.trace[found.call]);
@@ -178,7 +178,7 @@ impl Locked<'_> {
             true => format!("{}_act_{}", self.trace[run].id, self.trace[run].actions.len() + 1),
             false => self.ids.actions.take(),
         };
-        self.record(Event::Asked(Arc::new(Posed {
+        self.record(Event::Asked(Arc::new(AskEvent {
             id,
             run,
             call: found.as_ref().map(|found| found.call),
@@ -187,8 +187,8 @@ impl Locked<'_> {
             inline: waiter.is_some(),
             question: ask.question.clone(),
         })));
-        let action = ActionKey(self.actions.len());
-        self.actions.push(LiveAction { ask, waiter, batch: action, answered_by: None });
+        let action = AskKey(self.actions.len());
+        self.actions.push(LiveAsk { ask, waiter, batch: action, answered_by: None });
         action
     }
 

@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
+use mock::messages::brief;
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::runs::Origin;
-use super::shared::{Life, Locked, Shared};
-use crate::agent::{
-    Answer, Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, UserMessage, Witness,
+use super::runs::Opener;
+use super::shared::{AppInstance, Locked, Shared};
+use crate::app::{
+    Answer, Ask, Asked, CURRENT_RUN, CallRef, Delegated, Host, StatusSource, UserMessage,
 };
-use crate::base::error::{Code, Error};
-use crate::base::{BoxFuture, json, lock};
-use crate::trace::{
-    ActionKey, CallResult, Event, Outcome, Parent, Purpose, RunKey, Standing, ThreadKey,
-    TroubleKind,
+use crate::error::{Code, Error};
+use crate::event_log::{
+    AskKey, AskStatus, CallResult, Event, Outcome, Parent, Purpose, RunKey, ThreadKey, TroubleKind,
 };
+use crate::json;
+use mock::serving::{BoxFuture, lock};
 
 /// The line from one build of the app. It goes dead when that build is ended.
 pub(super) struct Link {
@@ -30,7 +31,7 @@ impl Link {
         let mut state = shared.lock();
         let host = Arc::new(Self { shared: shared.clone(), life: state.lives });
         lock(&shared.watch).executor = Some(executor.id());
-        state.life = Some(Life { executor, host: host.clone() });
+        state.life = Some(AppInstance { executor, host: host.clone() });
         host
     }
 
@@ -82,10 +83,10 @@ impl Host for Link {
         Asked { action, answer }
     }
 
-    fn withdraw(&self, action: ActionKey) {
+    fn withdraw(&self, action: AskKey) {
         let Ok(mut state) = self.lock() else { return };
         state.actions[action.0].waiter = None;
-        if state.trace[action].standing == Standing::Open {
+        if state.trace[action].standing == AskStatus::Open {
             state.record(Event::Withdrawn { action });
         }
     }
@@ -110,7 +111,7 @@ impl Host for Link {
             Some(found) => Event::CallReported { call: found.call, result },
             None => {
                 let name = call.tool.or(call.id).unwrap_or_default();
-                let result = json::brief(&json::to_value(&result));
+                let result = brief(&json::to_value(&result));
                 Event::Logged { message: format!("a result fits no open call: {name} {result}") }
             }
         });
@@ -164,7 +165,7 @@ impl Host for Link {
             let thread = state.open_thread(
                 agent,
                 identity.clone(),
-                Origin::Subagent(Parent { run, call }),
+                Opener::Subagent(Parent { run, call }),
             )?;
             let child =
                 state.open_run(thread, identity, UserMessage { id: String::new(), ..message });
@@ -189,10 +190,10 @@ impl Host for Link {
         })
     }
 
-    fn add_witness(&self, witness: Weak<dyn Witness>) {
-        let mut witnesses = lock(&self.shared.witnesses);
-        witnesses.retain(|witness| witness.strong_count() > 0);
-        witnesses.push(witness);
+    fn add_status_source(&self, source: Weak<dyn StatusSource>) {
+        let mut status_sources = lock(&self.shared.status_sources);
+        status_sources.retain(|source| source.strong_count() > 0);
+        status_sources.push(source);
     }
 
     fn is_test_thread(&self) -> bool {

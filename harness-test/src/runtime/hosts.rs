@@ -3,8 +3,8 @@
 //! Background traffic, such as telemetry, is refused too, and must fail nothing.
 
 use super::shared::Locked;
+use crate::event_log::{End, Outcome, RunKey, ToolState, TroubleKind};
 use crate::guard::{is_provider_host, proxy};
-use crate::trace::{End, Outcome, RunKey, ToolState, TroubleKind};
 
 impl Locked<'_> {
     /// Raises a trouble for each host that the run, as it now stands, has been seen to need.

@@ -8,12 +8,13 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::agent::{Surroundings, bind};
-use crate::base::{BoxFuture, lock};
+use crate::app::{Resources, bind};
 use crate::guard::proxy::{self, OnRefused};
 use crate::guard::{Replacements, Variables, loopback_variables};
-use crate::model::{Completion, Rejection, Request};
-use crate::wire::{Provider, Responder};
+use mock::Request;
+use mock::serving::{BoxFuture, lock};
+use mock::serving::{Completion, Rejection};
+use mock::serving::{Provider, Responder};
 
 struct Isolated {
     mock: TcpListener,
@@ -65,25 +66,25 @@ pub(crate) fn project_root() -> PathBuf {
     }
 }
 
-pub(super) fn surroundings(provider: Provider, on_refused: OnRefused) -> Surroundings {
+pub(super) fn resources(provider: Provider, on_refused: OnRefused) -> Resources {
     let Some(Isolated { mock, proxy, root }) = ISOLATED.get() else {
         guard_shared_process();
-        return Surroundings::new(provider, on_refused, project_root(), None);
+        return Resources::new(provider, on_refused, project_root(), None);
     };
     let dir = std::env::current_dir().ok();
-    let surroundings = Surroundings::new(provider, on_refused, root.clone(), dir);
+    let resources = Resources::new(provider, on_refused, root.clone(), dir);
     let copy = |it: &TcpListener| it.try_clone().expect("the process can open one more file");
-    surroundings.model_url(|| copy(mock));
-    surroundings.proxy_url(|| copy(proxy));
-    surroundings
+    resources.model_url(|| copy(mock));
+    resources.proxy_url(|| copy(proxy));
+    resources
 }
 
 fn guard_shared_process() {
-    static GUARD: OnceLock<Surroundings> = OnceLock::new();
+    static GUARD: OnceLock<Resources> = OnceLock::new();
     GUARD.get_or_init(|| {
         let on_refused = Arc::new(|host: &str| lock(&REFUSED_HOSTS).extend([host.to_owned()]));
         let refuser = Provider::new(Arc::new(Refuser));
-        let guard = Surroundings::new(refuser, on_refused, PathBuf::new(), None);
+        let guard = Resources::new(refuser, on_refused, PathBuf::new(), None);
         let inherited = std::env::vars_os().collect();
         let Replacements { mut variables, names } =
             Replacements::new(&inherited, &project_root(), &[]).sparing_loopback(&inherited);

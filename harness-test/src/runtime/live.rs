@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
-use crate::base::{BoxFuture, lock};
-use crate::model::{Api, Completion, Model, Part, Request};
-use crate::wire::upstream;
+use mock::serving::Completion;
+use mock::serving::upstream;
+use mock::serving::{BoxFuture, lock};
+use mock::{Api, Model, Part, Request};
 
 /// Whoever can reach the provider. The app's own process cannot, since it has no key.
 pub(crate) trait Relay: Send + Sync {

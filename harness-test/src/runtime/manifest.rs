@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::TestRuntime;
-use crate::base::error::{Code, Error};
-use crate::model::ToolSpec;
+use crate::error::{Code, Error};
+use mock::ToolSpec;
 
 /// What an agent offers.
 #[derive(Clone, Debug, Serialize)]

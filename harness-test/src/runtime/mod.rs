@@ -18,6 +18,7 @@ mod runs;
 mod shared;
 mod state_read;
 mod state_wait;
+pub(crate) mod test;
 mod thread;
 mod thread_tag;
 pub(crate) mod verdict;
@@ -34,18 +35,18 @@ pub use self::client::Client;
 use self::host::Link;
 pub(crate) use self::live::Relay;
 pub use self::manifest::AgentManifest;
-pub(crate) use self::pending::{Delivery, Response};
+pub(crate) use self::pending::{AnswerInput, Delivery};
 pub use self::pending::{Pending, PendingFilter};
 pub use self::run::Run;
 pub(crate) use self::shared::Observer;
 use self::shared::Shared;
 pub use self::thread::Thread;
-use crate::agent::{App, Env, Produces, Surroundings};
-use crate::base::error::{Code, Error, Result};
-use crate::base::{BoxFuture, lock};
-use crate::model::{Model, Request};
-use crate::trace::{Event, Identity, RunKey, Trace, Troubles};
-use crate::wire::Provider;
+use crate::app::{App, Env, Produces, Resources};
+use crate::error::{Code, Error, Result};
+use crate::event_log::{Event, EventLog, Identity, RunKey, Troubles};
+use mock::serving::Provider;
+use mock::serving::{BoxFuture, lock};
+use mock::{Model, Request};
 
 /// A user's `app` function, whatever its shape.
 pub(crate) type AppFn = Arc<dyn Fn(Env) -> BoxFuture<'static, Result<App>> + Send + Sync>;
@@ -71,7 +72,7 @@ pub fn create_test_runtime<R: Produces<App, Shape>, Shape>(
 /// at work, and for a trouble of [certain kinds](crate::TroubleKind) that no assertion has named.
 pub struct TestRuntime {
     shared: Arc<Shared>,
-    surroundings: Arc<Surroundings>,
+    resources: Arc<Resources>,
     app: AppFn,
     /// The app's own tokio runtime, if it has one.
     executor: Option<std::sync::Mutex<Option<Runtime>>>,
@@ -127,10 +128,10 @@ impl Builder {
         let listener = shared.clone();
         let on_refused =
             move |host: &str| listener.lock().record(Event::HostRefused { host: host.to_owned() });
-        let surroundings = Arc::new(isolation::surroundings(provider, Arc::new(on_refused)));
+        let resources = Arc::new(isolation::resources(provider, Arc::new(on_refused)));
         shared.lock().trace.replaced_variables = isolation::replaced_variables();
         let executor = self.own_runtime.then(Default::default);
-        let runtime = TestRuntime { shared, surroundings, app, executor };
+        let runtime = TestRuntime { shared, resources, app, executor };
         runtime.build_app(false).await?;
         Ok(runtime)
     }
@@ -174,7 +175,9 @@ impl TestRuntime {
     pub fn troubles(&self) -> Troubles {
         self.read(|trace| {
             let mut troubles = trace.troubles((0..trace.runs.len()).map(RunKey));
-            troubles.0.extend(trace.alarms.iter().filter(|alarm| alarm.run_id.is_none()).cloned());
+            troubles.0.extend(
+                trace.failing_troubles.iter().filter(|alarm| alarm.run_id.is_none()).cloned(),
+            );
             troubles
         })
     }
@@ -219,7 +222,7 @@ impl TestRuntime {
             lock(slot).insert(executor.expect("the process can start a thread")).handle().clone()
         });
         let host = Link::open(&self.shared, handle);
-        let env = Env { surroundings: self.surroundings.clone(), host, is_restart };
+        let env = Env { resources: self.resources.clone(), host, is_restart };
         let (build, its_env) = (self.app.clone(), env.clone());
         let built = self
             .shared
@@ -231,7 +234,7 @@ impl TestRuntime {
                 .notes(self.shared.lock().advice_on_replaced().filter(|_| error.0.place.is_none()))
                 .in_file(error.0.place.clone())
         })?;
-        let provider = &self.surroundings.provider;
+        let provider = &self.resources.provider;
         app.relaxed_rules.iter().try_for_each(|rule| provider.relax(rule))?;
         app.chunking.into_iter().for_each(|chunking| provider.set_chunking(chunking));
         self.shared.lock().app = Some(Arc::new(app.with_default_state(&env)));
@@ -242,7 +245,7 @@ impl TestRuntime {
         self.executor.as_ref().and_then(|slot| lock(slot).take())
     }
 
-    pub(crate) fn read<T>(&self, fold: impl FnOnce(&Trace) -> T) -> T {
+    pub(crate) fn read<T>(&self, fold: impl FnOnce(&EventLog) -> T) -> T {
         fold(&self.shared.lock().trace)
     }
 }
@@ -254,7 +257,7 @@ impl Drop for TestRuntime {
         if let Some(executor) = self.take_executor() {
             executor.shutdown_background();
         }
-        verdict::tear_down(&self.shared, self.surroundings.close());
+        verdict::tear_down(&self.shared, self.resources.close());
         verdict::conclude(&self.shared);
     }
 }

@@ -12,10 +12,10 @@ use tokio::runtime::{self, Handle};
 
 use super::isolation;
 use super::shared::{Locked, Shared};
-use crate::agent::CURRENT_RUN;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::{background, lock};
-use crate::trace::{RunKey, TroubleKind};
+use crate::app::CURRENT_RUN;
+use crate::event_log::{RunKey, TroubleKind};
+use mock::messages::Diagnostic;
+use mock::serving::{background, lock};
 
 /// How long past its deadline a wait may go unpolled before its thread is taken for stuck.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
@@ -101,8 +101,14 @@ async fn end_if_stuck() {
     }
 }
 
+// Every C runtime that std links has these two, Windows's included.
+#[expect(unsafe_code, reason = "std has no hook for an exit, and no way to leave during one")]
+unsafe extern "C" {
+    safe fn atexit(hook: extern "C" fn()) -> std::ffi::c_int;
+    safe fn _exit(status: std::ffi::c_int) -> !;
+}
+
 /// An app that calls `process::exit(0)` would end all the tests of its process as a pass.
-#[expect(unsafe_code)]
 fn fail_on_exit() {
     extern "C" fn check() {
         if live_runtimes().iter().any(|shared| !lock(&shared.watch).deadlines.is_empty()) {
@@ -111,16 +117,14 @@ fn fail_on_exit() {
             end_process(&failure);
         }
     }
-    // SAFETY: `check` lasts as long as the process, and does not call `exit`.
-    unsafe { libc::atexit(check) };
+    atexit(check);
 }
 
-#[expect(unsafe_code)]
 fn end_process(failure: &Diagnostic) -> ! {
     // Not `eprintln!`, whose output the test harness would hold back.
     std::io::Write::write_all(&mut std::io::stderr(), format!("{failure}\n").as_bytes()).ok();
-    // SAFETY: it has no memory effects. Unlike `exit`, it may be called during one.
-    unsafe { libc::_exit(101) }
+    // Unlike `exit`, it may be called during one.
+    _exit(101)
 }
 
 pub(super) fn message_of(payload: &(dyn Any + Send)) -> &str {
@@ -152,7 +156,7 @@ impl Locked<'_> {
     /// Records a panic that was caught, unless the hook has.
     pub(super) fn raise_panic_once(&mut self, run: Option<RunKey>, message: &str) {
         let (troubles, trouble) = (
-            run.map_or(&self.trace.alarms, |run| &self.trace[run].troubles),
+            run.map_or(&self.trace.failing_troubles, |run| &self.trace[run].troubles),
             trouble_message(message),
         );
         if !troubles.iter().any(|known| known.message == trouble) {

@@ -11,12 +11,12 @@ use super::endings::OfferedAnswer;
 use super::run::{Run, UNGATED_HELP, UNREACHED, UNREACHED_HELP, app_refused};
 use super::shared::Locked;
 use super::thread::Thread;
-use crate::agent::erased::AnyAgent;
-use crate::agent::{Answer, Ask, Ending, RunContext};
-use crate::base::error::{Code, Error, Result};
-use crate::base::json::brief;
-use crate::base::text::list;
-use crate::trace::{ActionKey, Event, Outcome, PendingAction, RunKey, Standing, Trace};
+use crate::app::erased::AnyAgent;
+use crate::app::{Answer, Ask, Ending, RunContext};
+use crate::error::{Code, Error, Result};
+use crate::event_log::{AskKey, AskStatus, Event, EventLog, Outcome, PendingAction, RunKey};
+use mock::messages::brief;
+use mock::messages::list;
 
 /// Which ask to wait for: a tool's name, or a tool's name and a suspend name.
 pub struct PendingFilter {
@@ -37,7 +37,7 @@ impl From<(&str, &str)> for PendingFilter {
 }
 
 impl PendingFilter {
-    pub(super) fn matches(&self, trace: &Trace, action: ActionKey) -> bool {
+    pub(super) fn matches(&self, trace: &EventLog, action: AskKey) -> bool {
         let posed = &trace[action].posed;
         (posed.tool == self.tool || posed.call.is_some_and(|call| trace[call].tool == self.tool))
             && self.suspend_name.as_ref().is_none_or(|name| *name == posed.question.suspend_name)
@@ -55,7 +55,7 @@ impl fmt::Display for PendingFilter {
 
 /// An answer as it is given, before the ask has said what it means.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Response {
+pub(crate) enum AnswerInput {
     Submit(Value),
     Approve,
     Reject,
@@ -78,45 +78,45 @@ pub(crate) enum Delivery {
 pub struct Pending {
     /// The run on which it surfaced, which for a subagent's ask is the parent.
     run: Run,
-    key: ActionKey,
+    key: AskKey,
     action: PendingAction,
     reason: Option<String>,
     delivery: Delivery,
 }
 
 impl Pending {
-    pub(super) fn new(run: Run, key: ActionKey, trace: &Trace) -> Self {
+    pub(super) fn new(run: Run, key: AskKey, trace: &EventLog) -> Self {
         Self { run, key, action: trace.pending_action(key), reason: None, delivery: Delivery::Once }
     }
 
     /// Submits a value, which must fit the ask's schema. Returns the run that goes on.
     #[track_caller]
     pub fn submit(&self, value: Value) -> impl Future<Output = Result<Run, Error>> {
-        self.respond(Response::Submit(value))
+        self.respond(AnswerInput::Submit(value))
     }
 
     /// Submits the ask's yes.
     #[track_caller]
     pub fn approve(&self) -> impl Future<Output = Result<Run, Error>> {
-        self.respond(Response::Approve)
+        self.respond(AnswerInput::Approve)
     }
 
     /// Submits the ask's no. It is a value like any other, which the app must interpret.
     #[track_caller]
     pub fn reject(&self) -> impl Future<Output = Result<Run, Error>> {
-        self.respond(Response::Reject)
+        self.respond(AnswerInput::Reject)
     }
 
     /// Withdraws the ask.
     #[track_caller]
     pub fn cancel(&self) -> impl Future<Output = Result<Run, Error>> {
-        self.respond(Response::Cancel)
+        self.respond(AnswerInput::Cancel)
     }
 
     /// Fails the ask, as when the approval service is down.
     #[track_caller]
     pub fn fail(&self, message: &str) -> impl Future<Output = Result<Run, Error>> {
-        self.respond(Response::Fail(message.to_owned()))
+        self.respond(AnswerInput::Fail(message.to_owned()))
     }
 
     /// Gives the answer a reason.
@@ -139,12 +139,15 @@ impl Pending {
     }
 
     #[track_caller]
-    pub(crate) fn respond(&self, response: Response) -> impl Future<Output = Result<Run, Error>> {
+    pub(crate) fn respond(
+        &self,
+        response: AnswerInput,
+    ) -> impl Future<Output = Result<Run, Error>> {
         let shared = &self.run.thread.client.shared;
         shared.blamed(async move {
             let answer = self.interpret(&shared.lock().actions[self.key.0].ask, response)?;
             // An app that returns its asks takes one answer at a time, and may withdraw the rest.
-            let is_ready = |trace: &Trace| {
+            let is_ready = |trace: &EventLog| {
                 trace[self.key].inline || trace[trace[self.key].posed.run].working == 0
             };
             self.run.wait(|state| is_ready(&state.trace).then_some(())).await?;
@@ -174,7 +177,7 @@ impl Pending {
         Err(refusal)
     }
 
-    fn interpret(&self, ask: &Ask, response: Response) -> Result<Answer, Error> {
+    fn interpret(&self, ask: &Ask, response: AnswerInput) -> Result<Answer, Error> {
         let (question, reason) = (&ask.question, self.reason.clone());
         let undeclared = |word: &str| {
             Error::invalid(format!("the ask from `{}` does not say which answer means {word}", self.tool))
@@ -183,15 +186,17 @@ impl Pending {
                 .help("submit a value, or declare one with `Ask::yes` and `Ask::no` (`approve` and `reject` in harness.toml)")
         };
         let value = match response {
-            Response::Cancel if question.can_cancel => return Ok(Answer::Cancelled { reason }),
-            Response::Fail(message) if question.can_fail => return Ok(Answer::Failed { message }),
-            Response::Cancel => return Err(Error::unsupported("cancel")),
-            Response::Fail(_) => return Err(Error::unsupported("fail")),
-            Response::Approve => question.yes().ok_or_else(|| undeclared("yes"))?,
-            Response::Reject => {
+            AnswerInput::Cancel if question.can_cancel => return Ok(Answer::Cancelled { reason }),
+            AnswerInput::Fail(message) if question.can_fail => {
+                return Ok(Answer::Failed { message });
+            }
+            AnswerInput::Cancel => return Err(Error::unsupported("cancel")),
+            AnswerInput::Fail(_) => return Err(Error::unsupported("fail")),
+            AnswerInput::Approve => question.yes().ok_or_else(|| undeclared("yes"))?,
+            AnswerInput::Reject => {
                 question.noes().into_iter().next().ok_or_else(|| undeclared("no"))?
             }
-            Response::Submit(value) => ask.accept(&value).map(|()| value)?,
+            AnswerInput::Submit(value) => ask.accept(&value).map(|()| value)?,
         };
         let by = Some(self.run.thread.client.identity.clone());
         Ok(Answer::Submitted { approved: question.meaning(&value), value, reason, by })
@@ -200,7 +205,7 @@ impl Pending {
     /// Returns the new run, if the answer needed one.
     fn deliver(&self, state: &mut Locked<'_>, answer: Answer) -> Result<Option<RunKey>, Error> {
         let (action, record) = (self.key, &state.trace[self.key]);
-        let (asked_in, is_open) = (record.posed.run, record.standing == Standing::Open);
+        let (asked_in, is_open) = (record.posed.run, record.standing == AskStatus::Open);
         if !is_open && self.delivery != Delivery::Again {
             return Err(self.closed(&state.trace));
         }
@@ -210,8 +215,8 @@ impl Pending {
         let actor = self.run.thread.client.identity.clone();
         let together = state.trace.thread_of(asked_in).profile.answers_together;
         let batch = state.actions[action.0].batch;
-        let in_batch = |other: &ActionKey| {
-            let is_answered = matches!(state.trace[*other].standing, Standing::Answered(_));
+        let in_batch = |other: &AskKey| {
+            let is_answered = matches!(state.trace[*other].standing, AskStatus::Answered(_));
             together && is_answered && state.actions[other.0].batch == batch
         };
         let mut held: Vec<_> =
@@ -233,10 +238,10 @@ impl Pending {
             state.runs[asked_in.0].offered =
                 Some(OfferedAnswer { actions: held, progress, refused_for: None });
         }
-        let answered = |other: ActionKey| match &state.trace[other].standing {
+        let answered = |other: AskKey| match &state.trace[other].standing {
             _ if other == action => Some(answer.clone()),
             _ if !together || state.actions[other.0].batch != batch => None,
-            Standing::Answered(earlier) => Some(earlier.clone()),
+            AskStatus::Answered(earlier) => Some(earlier.clone()),
             _ => Some(Answer::Cancelled { reason: None }),
         };
         let asks = state.trace[asked_in].actions.iter();
@@ -288,8 +293,8 @@ impl Pending {
         state.record(Event::Answered { action, answer: answer.clone(), by });
     }
 
-    fn closed(&self, trace: &Trace) -> Error {
-        let what = if trace[self.key].standing == Standing::Withdrawn {
+    fn closed(&self, trace: &EventLog) -> Error {
+        let what = if trace[self.key].standing == AskStatus::Withdrawn {
             "has been withdrawn"
         } else {
             "is already answered"
@@ -355,7 +360,7 @@ impl Thread {
                 format!("{} ({})", trace[action].posed.id, trace[action].posed.tool)
             }))
         };
-        let mut ever = (0..trace.actions.len()).rev().map(ActionKey).filter_map(|action| {
+        let mut ever = (0..trace.actions.len()).rev().map(AskKey).filter_map(|action| {
             let mut runs = trace.lineage(trace[action].posed.run);
             Some((runs.find(|&run| trace[run].thread == self.key)?, action))
         });
@@ -364,7 +369,7 @@ impl Thread {
                 .find(|&(_, action)| trace[action].posed.id == id)
                 .or_else(|| ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id)),
             (None, _) if delivery == Delivery::Again => ever
-                .find(|&(_, action)| trace[action].standing != Standing::Open)
+                .find(|&(_, action)| trace[action].standing != AskStatus::Open)
                 .or(open.first().copied().filter(|_| open.len() == 1)),
             (None, [] | [_]) => open.first().copied(),
             (None, _) => {
@@ -393,7 +398,7 @@ impl Thread {
         let nothing = format!("nothing is pending on {}", thread.id);
         let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
         let answered = ever.find(|&(run, action)| {
-            Some(&run) == newest && matches!(trace[action].standing, Standing::Answered(_))
+            Some(&run) == newest && matches!(trace[action].standing, AskStatus::Answered(_))
         });
         let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
             return Err(Error::new(Code::NothingPending, nothing));

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use super::live::Live;
 use super::panics::message_of;
 use super::shared::{Locked, Shared};
-use crate::base::BoxFuture;
-use crate::model::{Completion, Rejection, Request, Taken};
-use crate::trace::{Event, Raised, RequestKey, RunKey, TroubleKind};
-use crate::wire::Responder;
+use crate::event_log::{Event, RequestKey, RunKey, TroubleEvent, TroubleKind};
+use mock::Request;
+use mock::serving::BoxFuture;
+use mock::serving::Responder;
+use mock::serving::{Completion, Rejection, Taken};
 
 pub(super) struct Scripted(pub(super) Arc<Shared>, pub(super) Option<Live>);
 
@@ -80,7 +81,7 @@ impl Scripted {
         let is_side_call = side_call.is_some();
         // A computed reply is the user's code, and it may be running on the server's thread.
         let taken = catch_unwind(AssertUnwindSafe(|| match side_call {
-            Some(rule) => Ok(Taken::at_once(rule.computed(request).content)),
+            Some(rule) => Ok(Taken::at_once(rule.completion(request))),
             None => self.0.model.take(request, run.map(|run| run.0)),
         }));
         let complaint = match taken {
@@ -159,7 +160,7 @@ impl Responder for Scripted {
             "help: mend what the app sends; if it ships on a gateway that takes this, use `App::lenient({rule:?})`"
         ));
         let kind = TroubleKind::RequestRejected;
-        state.record(Event::Troubled(Arc::new(Raised {
+        state.record(Event::Troubled(Arc::new(TroubleEvent {
             run,
             kind,
             message,

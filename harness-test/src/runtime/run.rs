@@ -4,10 +4,10 @@ use super::endings::RefusalKind;
 use super::pending::{Pending, PendingFilter};
 use super::shared::Locked;
 use super::thread::Thread;
-use crate::base::error::{Code, Error};
-use crate::base::json::{Change, to_value};
-use crate::base::text::nearest;
-use crate::trace::{End, Event, Outcome, RunKey, ThreadStatus, Trace, Turn};
+use crate::error::{Code, Error};
+use crate::event_log::{End, Event, EventLog, Outcome, RunKey, ThreadStatus, Turn};
+use crate::json::{Change, to_value};
+use mock::messages::nearest;
 
 pub(super) const UNREACHED: &str = "no request reached the mock";
 pub(super) const UNREACHED_HELP: &str = "point the agent's client at `env.model_url()` (with `/v1` \
@@ -151,8 +151,9 @@ impl Run {
 
     /// Waits until nothing more happens to the run by itself.
     pub(super) async fn wait_until_at_rest(&self) -> Result<(), Error> {
-        let is_at_rest =
-            |trace: &Trace| trace.outcome(self.key) != Outcome::Running || trace.is_held(self.key);
+        let is_at_rest = |trace: &EventLog| {
+            trace.outcome(self.key) != Outcome::Running || trace.is_held(self.key)
+        };
         self.wait(|state| is_at_rest(&state.trace).then_some(())).await
     }
 
@@ -177,7 +178,8 @@ impl Run {
         loop {
             // A run that has returned has had its read. While a sibling call may still be at work,
             // a read would be a race, so its changes carry over to the next turn.
-            let needs_read = |trace: &Trace| trace[run].working > 0 && !trace.has_call_going(run);
+            let needs_read =
+                |trace: &EventLog| trace[run].working > 0 && !trace.has_call_going(run);
             let needs_read = self
                 .wait(|state| state.trace.is_settled(run).then(|| needs_read(&state.trace)))
                 .await?;
@@ -265,7 +267,7 @@ impl Run {
     }
 
     fn timed_out(&self) -> Error {
-        let (limit, testimony) = (self.thread.timeout(), self.thread.client.shared.testimony());
+        let (limit, app_status) = (self.thread.timeout(), self.thread.client.shared.app_status());
         let mut state = self.thread.lock();
         state.runs[self.key.0].is_slow = true;
         state.raise_needed_hosts(self.key);
@@ -277,7 +279,7 @@ impl Run {
                 .detail("runId", &*run.id)
                 .detail("outcome", to_value(&turn.outcome))
                 .notes(turn.story())
-                .notes(testimony);
+                .notes(app_status);
         if run.stop_reason.is_some() {
             error
                 .label("it has not heeded the stop")

@@ -12,19 +12,19 @@ use tokio::task::JoinHandle;
 use super::endings::Return;
 use super::panics::catch;
 use super::shared::{LiveRun, Locked};
-use crate::agent::erased::AnyAgent;
-use crate::agent::{
-    Answer, Attachment, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage,
+use crate::app::erased::AnyAgent;
+use crate::app::{Answer, Attachment, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage};
+use crate::error::{Code, Error, Result};
+use crate::event_log::{
+    AskKey, End, Event, FileInfo, Identity, Parent, RunKey, SentMessage, ThreadKey,
 };
-use crate::base::background;
-use crate::base::error::{Code, Error, Result};
-use crate::trace::{ActionKey, End, Event, FileInfo, Identity, Parent, RunKey, Sent, ThreadKey};
+use mock::serving::background;
 
 /// Whether the app took a stop.
 pub(super) type StopVerdict = oneshot::Receiver<Result<(), Error>>;
 
 /// How a thread comes to be.
-pub(super) enum Origin<'a> {
+pub(super) enum Opener<'a> {
     /// A person opened it, perhaps under an id of their choice.
     Person(Option<&'a str>),
     Subagent(Parent),
@@ -33,12 +33,12 @@ pub(super) enum Origin<'a> {
 
 /// What is left of an app that has been ended. It holds the user's values, so it must be dropped
 /// outside the lock.
-pub(super) struct Remains {
+pub(super) struct EndedApp {
     tasks: Vec<JoinHandle<()>>,
     _values: Box<dyn Send>,
 }
 
-impl Remains {
+impl EndedApp {
     /// Waits for the aborted tasks to be dropped.
     pub(super) async fn end(self, limit: Duration) {
         let all = async {
@@ -50,14 +50,14 @@ impl Remains {
     }
 }
 
-pub(super) fn sent(message: &UserMessage) -> Arc<Sent> {
+pub(super) fn sent(message: &UserMessage) -> Arc<SentMessage> {
     let info = |file: &Attachment| FileInfo {
         file_id: file.id.clone(),
         filename: file.filename.clone(),
         media_type: file.media_type.clone(),
         byte_size: file.bytes.len(),
     };
-    Arc::new(Sent {
+    Arc::new(SentMessage {
         id: message.id.clone(),
         text: message.text.clone(),
         client_data: message.client_data.clone(),
@@ -70,17 +70,17 @@ impl Locked<'_> {
         &mut self,
         agent: &str,
         identity: Arc<Identity>,
-        origin: Origin<'_>,
+        origin: Opener<'_>,
     ) -> Result<ThreadKey, Error> {
         let profile = self.app()?.find_agent(agent)?.profile();
         let is_taken =
             |state: &Self, id: &str| state.trace.find_thread(agent, &identity.scope, id).is_some();
         let id = match origin {
-            Origin::Person(Some(id @ ("" | "last"))) => {
+            Opener::Person(Some(id @ ("" | "last"))) => {
                 return Err(Error::invalid(format!("{id:?} cannot be the id of a thread"))
                     .detail("given", id));
             }
-            Origin::Person(Some(id)) if is_taken(self, id) => {
+            Opener::Person(Some(id)) if is_taken(self, id) => {
                 return Err(Error::new(
                     Code::ThreadExists,
                     format!("`{agent}` already has a thread `{id}` in this scope"),
@@ -88,17 +88,17 @@ impl Locked<'_> {
                 .detail("given", id)
                 .help(format!("choose another id, or go on with `--thread {id}`")));
             }
-            Origin::Person(Some(id)) => id.to_owned(),
-            Origin::DirectCall => self.ids.direct.take(),
-            Origin::Person(None) | Origin::Subagent(_) => loop {
+            Opener::Person(Some(id)) => id.to_owned(),
+            Opener::DirectCall => self.ids.direct.take(),
+            Opener::Person(None) | Opener::Subagent(_) => loop {
                 let id = self.ids.threads.take();
                 if !is_taken(self, &id) {
                     break id;
                 }
             },
         };
-        let parent = if let Origin::Subagent(parent) = origin { Some(parent) } else { None };
-        let direct = matches!(origin, Origin::DirectCall);
+        let parent = if let Opener::Subagent(parent) = origin { Some(parent) } else { None };
+        let direct = matches!(origin, Opener::DirectCall);
         self.record(Event::ThreadOpened {
             id,
             agent: agent.to_owned(),
@@ -143,7 +143,7 @@ impl Locked<'_> {
         thread: ThreadKey,
         identity: Arc<Identity>,
         message: Arc<UserMessage>,
-        sent: Option<Arc<Sent>>,
+        sent: Option<Arc<SentMessage>>,
     ) -> RunKey {
         let is_direct = self.trace[thread].direct && self.trace[thread].runs.is_empty();
         let id = if is_direct { self.trace[thread].id.clone() } else { self.ids.runs.take() };
@@ -234,7 +234,7 @@ impl Locked<'_> {
         let open: Vec<_> = self.trace.open_actions(run).collect();
         self.record(Event::StopRequested { run, reason: reason.clone() });
         self.runs[run.0].stop.send_replace(true);
-        for ActionKey(action) in open {
+        for AskKey(action) in open {
             let action = &mut self.actions[action];
             if let Some(waiter) = action.waiter.take_if(|_| action.ask.cancelled_by_stop) {
                 waiter.send(Answer::Cancelled { reason: reason.clone() }).ok();
@@ -314,18 +314,18 @@ impl Locked<'_> {
     }
 
     /// Ends the app, and stops listening to it.
-    pub(super) fn close(&mut self) -> Remains {
+    pub(super) fn close(&mut self) -> EndedApp {
         self.lives += 1;
         let tasks: Vec<_> = self.runs.iter_mut().flat_map(|run| run.tasks.drain(..)).collect();
         tasks.iter().for_each(JoinHandle::abort);
         let waiters: Vec<_> =
             self.actions.iter_mut().filter_map(|action| action.waiter.take()).collect();
         let values: Vec<_> = self.threads.iter_mut().map(std::mem::take).collect();
-        Remains { tasks, _values: Box::new((self.app.take(), self.life.take(), values, waiters)) }
+        EndedApp { tasks, _values: Box::new((self.app.take(), self.life.take(), values, waiters)) }
     }
 
     /// [`close`](Self::close), and cancels the runs that cannot outlive the app.
-    pub(super) fn crash(&mut self) -> Remains {
+    pub(super) fn crash(&mut self) -> EndedApp {
         let remains = self.close();
         let survives = |state: &Self, run: RunKey| {
             let thread = state.trace.thread_of(run);

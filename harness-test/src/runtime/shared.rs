@@ -17,13 +17,13 @@ use super::endings::{OfferedAnswer, RefusalKind, Return};
 use super::ids::Ids;
 use super::panics::Watch;
 use super::thread_tag::ThreadTag;
-use crate::agent::{Answer, App, Ask, Attachment, Host, ThreadValues, UserMessage, Witness};
-use crate::base::error::{Code, Error, Refusal, Result};
-use crate::base::json::Change;
-use crate::base::{background, lock};
+use crate::app::{Answer, App, Ask, Attachment, Host, StatusSource, ThreadValues, UserMessage};
+use crate::error::{Code, Error, Refusal, Result};
+use crate::event_log::{AskKey, Event, EventLog, Identity, RunKey, TroubleEvent, TroubleKind};
 use crate::guard::advice_on_replaced;
-use crate::model::Model;
-use crate::trace::{ActionKey, Event, Identity, Raised, RunKey, Trace, TroubleKind};
+use crate::json::Change;
+use mock::Model;
+use mock::serving::{background, lock};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,7 +37,7 @@ pub(super) struct Shared {
     pub(super) test_thread: ThreadId,
     pub(super) tag: ThreadTag,
     pub(super) watch: Mutex<Watch>,
-    pub(super) witnesses: Mutex<Vec<Weak<dyn Witness>>>,
+    pub(super) status_sources: Mutex<Vec<Weak<dyn StatusSource>>>,
     /// The state read that the next is compared with. Held across a read, so that none overlap.
     pub(super) last_state: tokio::sync::Mutex<Option<Value>>,
     pub(super) changed: Notify,
@@ -48,15 +48,15 @@ pub(super) struct Shared {
 /// The trace, and the live things that cannot be in one: tasks, channels and the app's values.
 #[derive(Default)]
 pub(super) struct State {
-    pub(super) trace: Trace,
+    pub(super) trace: EventLog,
     pub(super) ids: Ids,
     pub(super) app: Option<Arc<App>>,
-    pub(super) life: Option<Life>,
+    pub(super) life: Option<AppInstance>,
     /// Counts restarts, so that what is left of an old app is not listened to.
     pub(super) lives: usize,
     pub(super) threads: Vec<ThreadValues>,
     pub(super) runs: Vec<LiveRun>,
-    pub(super) actions: Vec<LiveAction>,
+    pub(super) actions: Vec<LiveAsk>,
     /// By agent, scope and id.
     pub(super) uploads: HashMap<[String; 3], Attachment>,
     /// The app has been at work since the last state read.
@@ -71,7 +71,7 @@ pub(super) struct State {
 }
 
 /// One build of the app.
-pub(super) struct Life {
+pub(super) struct AppInstance {
     pub(super) executor: Handle,
     pub(super) host: Arc<dyn Host>,
 }
@@ -96,12 +96,12 @@ pub(super) struct LiveRun {
     pub(super) is_slow: bool,
 }
 
-pub(super) struct LiveAction {
+pub(super) struct LiveAsk {
     pub(super) ask: Ask,
     /// The app's side of an inline ask, while it waits.
     pub(super) waiter: Option<oneshot::Sender<Answer>>,
     /// The first of the asks that the app returned along with this one.
-    pub(super) batch: ActionKey,
+    pub(super) batch: AskKey,
     pub(super) answered_by: Option<Arc<Identity>>,
 }
 
@@ -124,7 +124,7 @@ impl Shared {
             test_thread: std::thread::current().id(),
             tag: ThreadTag::new(),
             watch: Mutex::default(),
-            witnesses: Mutex::default(),
+            status_sources: Mutex::default(),
             last_state: tokio::sync::Mutex::default(),
             changed: Notify::new(),
             state: Mutex::default(),
@@ -185,8 +185,11 @@ impl Shared {
     }
 
     /// What the app's child processes are doing, for a wait that has run out.
-    pub(super) fn testimony(&self) -> Vec<String> {
-        lock(&self.witnesses).iter().filter_map(|witness| witness.upgrade()?.testify()).collect()
+    pub(super) fn app_status(&self) -> Vec<String> {
+        lock(&self.status_sources)
+            .iter()
+            .filter_map(|source| source.upgrade()?.describe_status())
+            .collect()
     }
 
     /// Runs the user's code where the app runs, and refuses if it fails, panics or takes too long.
@@ -211,7 +214,7 @@ impl Shared {
             }
             None => {
                 let late = format!("{what} did not return within {limit:?}");
-                let late = Error::new(Code::TurnTimeout, late).notes(self.testimony());
+                let late = Error::new(Code::TurnTimeout, late).notes(self.app_status());
                 abort.abort();
                 Err(late)
             }
@@ -256,7 +259,7 @@ impl Locked<'_> {
         self.app.clone().ok_or_else(not_running)
     }
 
-    pub(super) fn life(&self) -> Result<&Life, Error> {
+    pub(super) fn life(&self) -> Result<&AppInstance, Error> {
         self.life.as_ref().ok_or_else(not_running)
     }
 
@@ -290,7 +293,13 @@ impl Locked<'_> {
         message: String,
         notes: Vec<String>,
     ) {
-        self.record(Event::Troubled(Arc::new(Raised { run, kind, message, rule: None, notes })));
+        self.record(Event::Troubled(Arc::new(TroubleEvent {
+            run,
+            kind,
+            message,
+            rule: None,
+            notes,
+        })));
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::shared::{Locked, Shared};
-use crate::base::error::{Code, Error};
-use crate::base::json::{self, Change, Flaw};
-use crate::trace::{Event, RunKey, Trouble, TroubleKind};
+use crate::error::{Code, Error};
+use crate::event_log::{Event, RunKey, Trouble, TroubleKind};
+use crate::json::{self, Change, JsonError};
 
 impl Shared {
     pub(super) async fn read_state(self: &Arc<Self>) -> Result<Value, Error> {
@@ -33,7 +33,7 @@ impl Shared {
             Error::new(Code::CommandFailed, format!("{}: {why}", Trouble::STATE_READ_FAILED))
         };
         match self.in_app("it", None, read_all).await {
-            Ok(state) if json::is_too_deep(&state) => Err(failed(&format!("it {}", Flaw::TooDeep))
+            Ok(state) if json::is_too_deep(&state) => Err(failed(&format!("it {}", JsonError::TooDeep))
                 .help("have it leave the deep part out, or give that as a string")),
             Ok(state) => Ok(state),
             Err(error) if error.code() == Code::InvalidArguments => {
@@ -100,7 +100,7 @@ impl Shared {
         let raise = |error: Error| {
             let mut state = self.lock();
             let is_known = |known: &Trouble| known.message == error.message();
-            if run.is_some() || !state.trace.alarms.iter().any(is_known) {
+            if run.is_some() || !state.trace.failing_troubles.iter().any(is_known) {
                 state.raise(run, TroubleKind::Panic, error.to_string(), error.diagnostic().notes);
             }
         };

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::TestRuntime;
-use crate::base::background;
-use crate::base::error::{Code, Error};
-use crate::base::json::{Change, brief, diff};
+use crate::error::{Code, Error};
+use crate::json::{Change, diff};
+use mock::messages::brief;
+use mock::serving::background;
 
 /// Nothing tells us when an app's data changes, so it is read this often.
 const INTERVAL: Duration = Duration::from_millis(10);

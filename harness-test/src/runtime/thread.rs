@@ -10,15 +10,15 @@ use super::pending::Pending;
 use super::run::Run;
 use super::runs::sent;
 use super::shared::{DEFAULT_TIMEOUT, Locked};
-use crate::agent::erased::AnyAgent;
-use crate::agent::{Attachment, ThreadContext, UserMessage};
-use crate::base::error::{Code, Error, Result};
-use crate::base::json::inline;
-use crate::base::text::list;
-use crate::model::Message;
-use crate::trace::{
+use crate::app::erased::AnyAgent;
+use crate::app::{Attachment, ThreadContext, UserMessage};
+use crate::error::{Code, Error, Result};
+use crate::event_log::{
     Event, FileInfo, Outcome, RunKey, ThreadKey, ThreadStatus, ThreadSummary, Transcript, Turn,
 };
+use mock::Message;
+use mock::messages::inline;
+use mock::messages::list;
 
 /// A conversation, as one [`Client`] sees it.
 #[derive(Clone)]

@@ -12,13 +12,12 @@ use super::isolation::{project_root, refused_hosts_note};
 use super::panics::message_of;
 use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
 use super::shared::Shared;
-use crate::base::diagnostic::{Diagnostic, Place};
-use crate::base::error::Error;
-use crate::base::text::count;
-use crate::base::{BoxFuture, background};
-use crate::evidence::{Origin, Recording};
-use crate::model::Reply;
-use crate::trace::{Trace, Trouble, TroubleKind, Turn};
+use crate::error::Error;
+use crate::event_log::{EventLog, Trouble, TroubleKind, Turn};
+use crate::trace_file::{Recording, TraceKind};
+use mock::Reply;
+use mock::messages::{Diagnostic, Place};
+use mock::serving::{BoxFuture, background};
 
 thread_local! {
     /// The runtimes whose verdict waits for the result of the `#[harness_test::test]` on this thread.
@@ -82,12 +81,15 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let keep_trace = |failure| {
         let recording = Recording::default();
         recording.past_events(&state.trace.events);
-        recording.keep(&project_root(), Origin::Test, &trace_name(made_at), failure)
+        recording.keep(&project_root(), TraceKind::Test, &trace_name(made_at), failure)
     };
-    let alarm = state.trace.alarms.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
-        unexpected(alarm)
-            .at(Place::of_caller(made_at), format!("a `{}` trouble in this runtime", alarm.kind))
-    });
+    let alarm =
+        state.trace.failing_troubles.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
+            unexpected(alarm).at(
+                Place::of_caller(made_at),
+                format!("a `{}` trouble in this runtime", alarm.kind),
+            )
+        });
     if let Some(failure) = failed {
         // It may well be the cause. An unused reply, though, is only a consequence.
         alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
@@ -99,8 +101,7 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let unused = shared.model.unused();
     let unused = || {
         let failure = |first: &Reply| {
-            unused_replies(&unused, &state.trace)
-                .at(Place::of_caller(first.origin), "no request took this")
+            unused_replies(&unused, &state.trace).at(first.place(), "no request took this")
         };
         unused.first().map(|(_, first)| failure(first))
     };
@@ -142,13 +143,9 @@ fn unexpected(alarm: &Trouble) -> Diagnostic {
 }
 
 /// The failure for replies that no request took, without its place.
-pub(crate) fn unused_replies(unused: &[(usize, Reply)], trace: &Trace) -> Diagnostic {
-    let failure = Diagnostic::new(format!(
-        "{} never used",
-        count(unused.len(), "scripted reply was", "scripted replies were")
-    ))
-    .notes(unused.iter().take(5).map(|(_, reply)| format!("unused: {reply:?}")));
-    let last_run = trace.runs.len().checked_sub(1).map(crate::trace::RunKey);
+pub(crate) fn unused_replies(unused: &[(usize, Reply)], trace: &EventLog) -> Diagnostic {
+    let failure = Reply::never_used(unused);
+    let last_run = trace.runs.len().checked_sub(1).map(crate::event_log::RunKey);
     let failure = failure.notes(last_run.into_iter().flat_map(|run| trace.turn(run, true).story()));
     match trace.scripted_requests().next_back() {
         Some(last) => failure

@@ -1,0 +1,264 @@
+//! `verify`: takes none of a trace's claims on trust, and works each out again from its events.
+
+use std::collections::{BTreeMap, HashMap};
+
+use harness_test::driver::scenario::{REDACTED, recheck};
+use harness_test::driver::trace_file::{Line, Record, Replay, Returned, StoredTrace, TraceKind};
+use mock::messages::{brief, count, elements};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{as_typed, word};
+use crate::output::Output;
+
+/// What was checked, and what did not hold.
+#[derive(Default, Serialize)]
+pub(super) struct Verified {
+    lines: usize,
+    outcomes: usize,
+    expects: usize,
+    audits: usize,
+    pub(super) problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Problem {
+    pub(super) line: usize,
+    pub(super) message: String,
+}
+
+/// Returns whether all of it held.
+pub(super) fn run(trace: &StoredTrace, output: Output) -> bool {
+    let (verified, file) = (Verified::of(trace), as_typed(&trace.path));
+    let is_sound = verified.problems.is_empty();
+    let problems =
+        verified.problems.iter().map(|it| format!("{file}:{}: {}\n", it.line, it.message));
+    let verdict = match verified.problems.len() {
+        0 => "verified".to_owned(),
+        some => format!("not verified, with {}", count(some, "problem", "problems")),
+    };
+    let checked = [
+        count(verified.lines, "line", "lines"),
+        count(verified.outcomes, "outcome", "outcomes"),
+        count(verified.expects, "expect", "expects"),
+        count(verified.audits, "audit", "audits"),
+    ];
+    let text = format!("{}{verdict}: {}", problems.collect::<String>(), checked.join(", "));
+    let mut report = json!(verified);
+    (report["file"], report["verified"]) = (json!(file), json!(is_sound));
+    output.show(&report, text);
+    is_sound
+}
+
+impl Verified {
+    pub(super) fn of(trace: &StoredTrace) -> Self {
+        let mut checker = Checker {
+            trace,
+            verified: Self::default(),
+            app: App::default(),
+            open: [].into(),
+            last_result: None,
+            has_failed: false,
+        };
+        for damage in &trace.damage {
+            checker.object(damage.line, damage.message.clone());
+        }
+        for line in &trace.lines {
+            if let Err(message) = checker.check(line) {
+                checker.object(line.number, message);
+            }
+        }
+        checker.check_end();
+        checker.verified.problems.sort_by_key(|problem| problem.line);
+        Self { lines: trace.lines.len(), ..checker.verified }
+    }
+}
+
+struct Checker<'a> {
+    trace: &'a StoredTrace,
+    verified: Verified,
+    app: App,
+    /// The line numbers of the commands that have no result yet, by their `seq`.
+    open: BTreeMap<u64, usize>,
+    /// What an `expect` is about.
+    last_result: Option<&'a Value>,
+    /// Whether an `expect` or an audit has failed.
+    has_failed: bool,
+}
+
+/// The fold of the current app's events.
+#[derive(Default)]
+struct App {
+    replay: Replay,
+    runs: HashMap<String, usize>,
+    /// Each run's turns as they were handed out, with the line of that.
+    shown: HashMap<usize, Vec<(usize, Value)>>,
+}
+
+impl<'a> Checker<'a> {
+    fn object(&mut self, line: usize, message: String) {
+        self.verified.problems.push(Problem { line, message });
+    }
+
+    fn check(&mut self, line: &'a Line) -> Result<(), String> {
+        match &line.record {
+            Record::Generation(_) | Record::Walk(_) => self.app = App::default(),
+            Record::Event(event) => self.app.follow(line.number, event)?,
+            Record::Command(issued) => {
+                self.open.insert(line.seq, line.number);
+                for file in &issued.files {
+                    self.trace.file(&file.sha256).map_err(|error| error.to_string())?;
+                }
+            }
+            Record::Result(returned) => self.check_result(returned)?,
+            Record::Expect { words, dir, passed } => {
+                let result = self.last_result.unwrap_or(&Value::Null);
+                let checked = recheck(words, result, dir);
+                // It may have been about the key, which is gone.
+                if checked.is_ok() != *passed && result.to_string().contains(REDACTED) {
+                    self.has_failed |= !passed;
+                    return Ok(());
+                }
+                self.verified.expects += 1;
+                self.has_failed |= checked.is_err();
+                match (checked, passed) {
+                    (Err(error), true) => {
+                        return Err(format!("the `expect` is said to hold, but {error}"));
+                    }
+                    (Ok(()), false) => {
+                        return Err("the `expect` is said to fail, but it holds".into());
+                    }
+                    _ => {}
+                }
+            }
+            // An audit of what is left of damaged walks would only add confusion.
+            Record::Report(claimed) if self.verified.problems.is_empty() => {
+                self.verified.audits += 1;
+                let report = self.trace.audit_again()?;
+                self.has_failed |= report["verdict"] != "passed";
+                compare("the audit's", &gist_of_audit(claimed), &gist_of_audit(&report))?;
+            }
+            Record::End(ended) if ended.failure.is_none() && self.has_failed => {
+                return Err("it is said to have passed, but a check in it fails".into());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_result(
+        &mut self,
+        Returned { of, refused, value }: &'a Returned,
+    ) -> Result<(), String> {
+        let started = self.open.remove(of).ok_or("the result is of no command")?;
+        let at = self.trace.lines.partition_point(|line| line.number < started);
+        let Record::Command(issued) = &self.trace.lines[at].record else { return Ok(()) };
+        let verb = issued.words.first().map_or_default(String::as_str);
+        if verb != "model" {
+            self.last_result = Some(value);
+        }
+        if *refused || !matches!(verb, "send" | "respond" | "call" | "regenerate" | "run") {
+            return Ok(());
+        }
+        self.verified.outcomes += 1;
+        self.app.check_turn(value, started, verb)
+    }
+
+    /// No hash can show that the last lines are gone, but what they leave unfinished can.
+    fn check_end(&mut self) {
+        for line in std::mem::take(&mut self.open).into_values() {
+            let why = "it is still running, it was killed, or lines were dropped";
+            self.object(line, format!("the command has no result: {why}"));
+        }
+        let is_journal = self.trace.header().is_some_and(|header| header.of == TraceKind::Journal);
+        let last = self.trace.lines.last().filter(|_| !is_journal);
+        if let Some(last) = last.filter(|last| !matches!(last.record, Record::End(_))) {
+            self.object(last.number, "the trace stops before its `end`: lines were dropped".into());
+        }
+    }
+}
+
+impl App {
+    fn follow(&mut self, line: usize, event: &Value) -> Result<(), String> {
+        let Some(run) = self.replay.record(event)?.run else { return Ok(()) };
+        match word(&event["type"]) {
+            "run-opened" => drop(self.runs.insert(self.replay.run_id(run).to_owned(), run)),
+            "turn-shown" => {
+                self.shown.entry(run).or_default().push((line, json!(self.replay.turn(run))));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Checks a turn that was returned to the command on the line `started`.
+    fn check_turn(&self, claimed: &Value, started: usize, verb: &str) -> Result<(), String> {
+        let id = word(&claimed["runId"]);
+        let &run = self.runs.get(id).ok_or(format!("no event opens the run {id}"))?;
+        // Such a turn says nothing of how far its run has come.
+        if matches!(word(&claimed["outcome"]), "running" | "queued") {
+            return Ok(());
+        }
+        let shown = self.shown.get(&run).map_or_default(Vec::as_slice);
+        let (before, since) = shown.split_at(shown.partition_point(|(line, _)| *line < started));
+        // `run` takes a second look, and need not repeat the changes that the first showed.
+        let old = before.last().filter(|_| verb == "run");
+        let is_news = |change: &Value| {
+            claimed.get("stateChanges").is_some()
+                && old.is_none_or(|(_, turn)| !elements(&turn["stateChanges"]).contains(change))
+        };
+        let measured =
+            |(name, _): &(&str, Value)| *name != "troubles" || claimed.get(name).is_some();
+        let gist_of_turn = |turn: &Value, is_news| {
+            gist_of_turn(turn, is_news).into_iter().filter(measured).collect()
+        };
+        let claimed = gist_of_turn(claimed, is_news);
+        let matches = |turn: &Value| compare("the run's", &claimed, &gist_of_turn(turn, is_news));
+        // The run may have moved on between handing out its turn and the result being written.
+        match since.iter().any(|(_, turn)| matches(turn).is_ok()) {
+            true => Ok(()),
+            false => matches(&json!(self.replay.turn(run))),
+        }
+    }
+}
+
+/// The parts that are compared, by name. Wording is not among them, since a release may change it.
+type Gist = Vec<(&'static str, Value)>;
+
+fn gist_of_turn(turn: &Value, is_news: impl Fn(&Value) -> bool) -> Gist {
+    vec![
+        ("outcome", turn["outcome"].clone()),
+        ("answer", turn["answer"].clone()),
+        ("calls", pick(&turn["toolCalls"], &["tool", "state", "input", "output"])),
+        ("asks", pick(&turn["pending"], &["actionId", "payload"])),
+        ("troubles", pick(&turn["troubles"], &["kind"])),
+        (
+            "changes",
+            elements(&turn["stateChanges"]).iter().filter(|it| is_news(it)).cloned().collect(),
+        ),
+    ]
+}
+
+fn gist_of_audit(report: &Value) -> Gist {
+    vec![
+        ("verdict", report["verdict"].clone()),
+        ("findings", pick(&report["findings"], &["check", "tool", "path", "allowed"])),
+        ("paths", pick(&report["paths"], &["tool", "path", "status"])),
+    ]
+}
+
+fn pick(items: &Value, names: &[&str]) -> Value {
+    let picked = |item: &Value| Value::from_iter(names.iter().map(|name| item[name].clone()));
+    elements(items).iter().map(picked).collect()
+}
+
+fn compare(whose: &str, claimed: &Gist, found: &Gist) -> Result<(), String> {
+    match claimed.iter().zip(found).find(|(claimed, found)| claimed.1 != found.1) {
+        Some(((name, claimed), (_, found))) => Err(format!(
+            "it gives {} as {whose} {name}, but the events give {}",
+            brief(claimed),
+            brief(found)
+        )),
+        None => Ok(()),
+    }
+}

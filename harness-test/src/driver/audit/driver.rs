@@ -1,0 +1,384 @@
+//! What a path has to work with: a worker, and the scenario verbs in a few words each.
+
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::answers::{NO, Say, spell};
+use super::plan::Variant;
+use super::target::{Subject, Target};
+use super::walk::{Given, Halt, Step, Walk, leave_out_the_unchanged};
+use super::worker::Worker;
+use crate::driver::scenario::join;
+use crate::driver::verbs::Command;
+use crate::driver::worker::Launcher;
+use crate::error::{Code, Error};
+use crate::event_log::{AskKey, CallKey, Event, EventLog, TroubleKind};
+
+/// How many asks of one call are answered.
+pub(super) const DEEPEST_STAGE: usize = 5;
+
+/// The audit's threads have ids that start with this, which sets them apart from the set-up's.
+pub(super) const THREAD: &str = "audit";
+pub(super) const PROBE: &str = "Are you still there, after all that?";
+
+/// Why a walk ends early.
+pub(super) enum Stop {
+    Halt(Halt),
+    /// The audit itself is wrongly asked for.
+    Refused(Error),
+}
+
+pub(super) type Walked<T = ()> = Result<T, Stop>;
+
+pub(super) fn skip<T>(reason: impl Into<String>) -> Walked<T> {
+    Err(Stop::Halt(Halt::Skipped(reason.into())))
+}
+
+pub(super) fn undecided<T>(reason: impl Into<String>) -> Walked<T> {
+    Err(Stop::Halt(Halt::Undecided(reason.into())))
+}
+
+pub(super) struct Driver<'a> {
+    worker: Worker,
+    target: &'a Target,
+    walk: Walk,
+    /// The thread that commands go to.
+    pub(super) thread: String,
+    /// The asks that the last turn showed.
+    pub(super) pending: Vec<AskKey>,
+    /// How long a `send` may take, unless the user has said.
+    pub(super) patience: Option<&'static str>,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn walk(
+        launcher: &Launcher,
+        target: &'a Target,
+        variant: &Variant,
+    ) -> Result<Walk, Error> {
+        let mut worker = Worker::start(launcher)?;
+        worker.set_up(&target.set_up)?;
+        let walk = Walk {
+            path: variant.path.to_owned(),
+            did: variant.did.clone(),
+            role: variant.role,
+            stage: variant.stage,
+            first_event: worker.trace.events.len(),
+            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            ..Walk::default()
+        };
+        let mut driver = Self {
+            worker,
+            target,
+            walk,
+            thread: THREAD.to_owned(),
+            pending: Vec::new(),
+            patience: None,
+        };
+        let halt = match driver.follow(variant) {
+            Ok(()) => None,
+            Err(Stop::Halt(halt)) => Some(halt),
+            Err(Stop::Refused(error)) => return Err(error),
+        };
+        if matches!(halt, Some(Halt::TimedOut(_) | Halt::Undecided(_))) {
+            driver.look().ok();
+        }
+        let events = std::mem::take(&mut driver.worker.trace.events);
+        leave_out_the_unchanged(driver.walk.states.iter_mut().collect());
+        Ok(Walk { halt, events, dir: driver.worker.dir(), ..driver.walk })
+    }
+
+    fn follow(&mut self, variant: &Variant) -> Walked {
+        // With these, it does not matter how often the agent goes back to the model.
+        self.must(&["model", "--text", "Noted.", "--repeat", "--when-no-tools"])?;
+        self.must(&["model", "--text", "Done.", "--repeat"])?;
+        self.warm_up()?;
+        (variant.steps)(self)?;
+        if !self.pending.is_empty() {
+            return undecided(format!("it still asks after {DEEPEST_STAGE} answers"));
+        }
+        self.send(PROBE, &[])?.ok();
+        self.look()
+    }
+
+    /// A turn on another thread. What an app sets up on its first use is then no effect of a call.
+    pub(super) fn warm_up(&mut self) -> Walked {
+        let thread = std::mem::replace(&mut self.thread, "warm-up".into());
+        let sent = self.send("Hello.", &[]);
+        self.thread = thread;
+        needed(sent?).map(drop)
+    }
+
+    pub(super) fn trace(&self) -> &EventLog {
+        &self.worker.trace
+    }
+
+    /// Runs a command. The inner error is a refusal that the path may have a use for.
+    fn run(&mut self, words: &[&str]) -> Walked<Result<Value, Error>> {
+        let events_before = self.trace().events.len();
+        let result = self.worker.run(words);
+        self.walk.steps.push(Step {
+            line: join(words),
+            words: words.iter().map(|&word| word.to_owned()).collect(),
+            events: events_before..self.trace().events.len(),
+            result: result.clone(),
+        });
+        let refusal = match result {
+            Ok(turn) => {
+                if let Some(pending) =
+                    turn["pending"].as_array().filter(|_| turn["outcome"] != "queued")
+                {
+                    let key = |action: &Value| {
+                        self.trace()
+                            .actions
+                            .iter()
+                            .rposition(|known| action["actionId"] == *known.posed.id)
+                    };
+                    self.pending = pending.iter().filter_map(key).map(AskKey).collect();
+                }
+                return Ok(Ok(turn));
+            }
+            Err(refusal) => refusal,
+        };
+        match refusal.code() {
+            Code::TurnTimeout
+                if refusal.details().get("reason").is_some_and(|it| it == "asks_in_turn") =>
+            {
+                undecided(
+                    "one call waits while another asks, though the agent says that it `asks_at_once`",
+                )
+            }
+            Code::TurnTimeout => {
+                Err(Stop::Halt(Halt::TimedOut(format!("`{}`: {refusal}", words[0]))))
+            }
+            Code::OutcomeUnknown => Err(Stop::Halt(Halt::Died(refusal.to_string()))),
+            Code::UnknownAgent | Code::UnknownPersona | Code::InvalidIdentity => {
+                Err(Stop::Refused(refusal))
+            }
+            Code::ReloadFailed if words[0] != "restart" => Err(Stop::Refused(refusal)),
+            _ => Ok(Err(refusal)),
+        }
+    }
+
+    /// Runs a command that the path cannot do without.
+    pub(super) fn must(&mut self, words: &[&str]) -> Walked<Value> {
+        needed(self.run(words)?)
+    }
+
+    /// Runs a verb on the current thread.
+    pub(super) fn on_thread(&mut self, verb: &str, rest: &[&str]) -> Walked<Result<Value, Error>> {
+        let (target, thread) = (self.target, self.thread.clone());
+        let acting = target.acting.iter().map(String::as_str);
+        self.run(
+            &[verb, &target.agent, &thread]
+                .into_iter()
+                .chain(rest.iter().copied())
+                .chain(acting)
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub(super) fn send(&mut self, text: &str, flags: &[&str]) -> Walked<Result<Value, Error>> {
+        let (target, thread) = (self.target, self.thread.clone());
+        let exists =
+            self.trace().threads.iter().any(|known| known.id == thread && !known.discarded);
+        let mut words = vec![
+            "send",
+            &target.agent,
+            text,
+            if exists { "--thread" } else { "--new-thread" },
+            &thread,
+        ];
+        words.extend(target.client_data.iter().flat_map(|data| ["--client-data", data]));
+        let patience =
+            self.patience.filter(|_| target.acting.iter().all(|word| word != "--timeout"));
+        words.extend(patience.into_iter().flat_map(|limit| ["--timeout", limit]));
+        words.extend(flags.iter().copied().chain(target.acting.iter().map(String::as_str)));
+        self.run(&words)
+    }
+
+    /// Reads the state, if the app has a read.
+    pub(super) fn look(&mut self) -> Walked {
+        match self.worker.execute(&Command::State) {
+            Ok(state) => self.walk.states.push(state),
+            Err(error) if error.code() == Code::Unsupported => {}
+            Err(error) if error.code() == Code::OutcomeUnknown => {
+                return Err(Stop::Halt(Halt::Died(error.to_string())));
+            }
+            Err(error) => return undecided(error.to_string()),
+        }
+        Ok(())
+    }
+
+    /// Queues one reply that makes these calls.
+    pub(super) fn script(&mut self, calls: &[Subject], flags: &[&str]) -> Walked {
+        let target = self.target;
+        let calls = calls
+            .iter()
+            .filter_map(|&subject| target.call(subject))
+            .flat_map(|(tool, input)| ["--call", tool, input]);
+        self.must(
+            &["model"].into_iter().chain(calls).chain(flags.iter().copied()).collect::<Vec<_>>(),
+        )
+        .map(drop)
+    }
+
+    /// Has the model make these calls in reply to `text`. Effects are measured from here.
+    pub(super) fn start(&mut self, text: &str, calls: &[Subject], flags: &[&str]) -> Walked {
+        if self.walk.states.is_empty() {
+            self.look()?;
+        }
+        self.script(calls, flags)?;
+        let (calls_before, alarms_before) =
+            (self.trace().calls.len(), self.trace().failing_troubles.len());
+        let turn = needed(self.send(text, &[])?)?;
+        let trace = self.trace();
+        if trace.calls.len() > calls_before {
+            return Ok(());
+        }
+        let was_mismatch = trace.failing_troubles[alarms_before..]
+            .iter()
+            .any(|alarm| alarm.kind == TroubleKind::Script);
+        let offered = trace
+            .requests
+            .iter()
+            .rfind(|request| !request.tools.is_empty())
+            .map_or_default(|request| &request.tools[..]);
+        let tools = calls.iter().filter_map(|&subject| Some(self.target.call(subject)?.0));
+        if let Some(tool) = tools
+            .filter(|_| was_mismatch)
+            .find(|tool| offered.iter().all(|spec| spec.name != *tool))
+        {
+            return Err(Stop::Refused(Error::unknown(
+                Code::UnknownTool,
+                "tool",
+                tool,
+                offered.iter().map(|spec| &spec.name),
+            )));
+        }
+        let why = turn["troubles"][0]["message"]
+            .as_str()
+            .unwrap_or("no request with tools reached the mock");
+        undecided(format!("the model never got to make the call: {why}"))
+    }
+
+    /// The first ask that waits.
+    pub(super) fn first_ask(&self) -> Walked<AskKey> {
+        if let Some(&action) = self.pending.first() {
+            return Ok(action);
+        }
+        let story = self
+            .trace()
+            .calls
+            .len()
+            .checked_sub(1)
+            .map(|call| self.trace().tool_call(CallKey(call)).story());
+        let [called, ended] = story.unwrap_or_default();
+        undecided(format!(
+            "it never asked: {called}, and {ended}; give an input that reaches the gate, or have \
+             the gate ask the approver"
+        ))
+    }
+
+    /// Answers one ask. `flags` are those of `respond`.
+    pub(super) fn answer(
+        &mut self,
+        action: AskKey,
+        say: &Say,
+        flags: &[&str],
+    ) -> Walked<Result<Value, Error>> {
+        let posed = self.trace()[action].posed.clone();
+        let is_first = posed.call.is_none_or(|call| self.trace()[call].actions[0] == action);
+        let Some((meaning, words)) = spell(say, &posed.question, is_first) else {
+            return skip(format!(
+                "the ask `{}` has no such answer; declare its yes and its no",
+                posed.question.suspend_name
+            ));
+        };
+        let words = words
+            .iter()
+            .map(String::as_str)
+            .chain(["--action", &posed.id])
+            .chain(flags.iter().copied());
+        let events_before = self.trace().events.len();
+        let result = self.on_thread("respond", &words.collect::<Vec<_>>());
+        if self.trace().events[events_before..]
+            .iter()
+            .any(|event| matches!(event, Event::Answered { .. }))
+        {
+            self.walk.given.push(Given {
+                action: posed.id.clone(),
+                meaning,
+                is_replay: flags.iter().any(|flag| matches!(*flag, "--again" | "--twice")),
+            });
+        }
+        result
+    }
+
+    /// Says yes until the first call is at `stage`, and returns that ask.
+    pub(super) fn reach(&mut self, stage: usize) -> Walked<AskKey> {
+        for _ in 0..stage {
+            needed(self.answer(self.first_ask()?, &Say::Yes, &[])?)?;
+            self.look()?;
+        }
+        self.first_ask()
+    }
+
+    /// Answers until nothing waits. `choose` picks among the asks, and says what to answer.
+    pub(super) fn answer_all(&mut self, mut choose: impl FnMut(&Self) -> (AskKey, Say)) -> Walked {
+        for _ in 0..2 * DEEPEST_STAGE {
+            if self.pending.is_empty() {
+                break;
+            }
+            let (action, say) = choose(self);
+            // An app may ask again after a cancel, and a later stage may have no no.
+            let question = &self.trace()[action].posed.question;
+            let fallbacks = [NO, Say::Cancel, Say::Fail].into_iter().filter(|_| say != Say::Yes);
+            let repeats = self.trace().is_repeat(action);
+            if repeats && say == Say::Yes {
+                return undecided("the same ask came back after a yes");
+            }
+            let mut options = (!repeats).then(|| say.clone()).into_iter().chain(fallbacks);
+            let say = options.find(|say| spell(say, question, false).is_some()).unwrap_or(say);
+            self.answer_one_of_several(action, &say)?;
+        }
+        Ok(())
+    }
+
+    /// An app that has several asks out may want every answer before it acts on any, so only the
+    /// last is waited on. It may also withdraw the others on hearing one.
+    fn answer_one_of_several(&mut self, action: AskKey, say: &Say) -> Walked {
+        let others: Vec<_> =
+            self.pending.iter().copied().filter(|&other| other != action).collect();
+        let is_inline = self.trace()[action].inline;
+        let goes_on = is_inline && !others.is_empty();
+        match self.answer(action, say, if goes_on { &["--no-wait"] } else { &[] })? {
+            Err(refusal) if !is_inline || refusal.code() != Code::NothingPending => {
+                needed(Err(refusal)).map(drop)
+            }
+            _ if goes_on => {
+                self.pending = others;
+                Ok(())
+            }
+            Err(_) => needed(self.on_thread("run", &["last", "--wait"])?).map(drop),
+            Ok(_) => Ok(()),
+        }
+    }
+
+    /// Gives every ask the same answer, until nothing waits.
+    pub(super) fn finish(&mut self, say: &Say) -> Walked {
+        self.answer_all(|driver| (driver.pending[0], say.clone()))
+    }
+}
+
+/// A refusal ends the path: as skipped, if it was for an ability that the agent lacks.
+pub(super) fn needed(result: Result<Value, Error>) -> Walked<Value> {
+    result.or_else(|refusal| {
+        if refusal.code() == Code::Unsupported {
+            skip(refusal.message())
+        } else {
+            undecided(refusal.message())
+        }
+    })
+}

@@ -1,0 +1,382 @@
+//! One walk as the checks see it: its calls, what each was told, and what changed.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::atoms::{Atom, Setting, open_json_files};
+use super::driver::THREAD;
+use super::mark::{Counts, Given, words};
+use super::target::{Subject, Target};
+use super::walk::{Meaning, Walk};
+use crate::event_log::{
+    AskEvent, AskKey, AskStatus, CallKey, End, Event, EventLog, Profile, RequestKey, RunKey,
+    ThreadKey, Trouble,
+};
+use crate::json::{parse_or_text, visit_at};
+use mock::messages::inline;
+use mock::{Part, Request};
+
+/// A walk, folded.
+pub(super) struct Scene<'a> {
+    pub(super) target: &'a Target,
+    pub(super) walk: &'a Walk,
+    pub(super) trace: EventLog,
+    /// The troubles that the walk itself raised.
+    pub(super) failing_troubles: Vec<Trouble>,
+    pub(super) calls: Vec<Call>,
+    /// The requests of its conversations that offered tools, oldest first.
+    pub(super) requests: Vec<Asked>,
+}
+
+pub(super) struct Call {
+    pub(super) key: CallKey,
+    pub(super) subject: Subject,
+    pub(super) thread: ThreadKey,
+    pub(super) fate: Fate,
+    /// Its asks were matched to it by a guess.
+    pub(super) is_guessed: bool,
+    /// The event after which it could have its result: its last answer, or else its making.
+    pub(super) decided_at: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fate {
+    NeverAsked,
+    Unanswered,
+    Stopped,
+    Told(Meaning),
+}
+
+pub(super) struct Asked {
+    pub(super) request: Request,
+    pub(super) run: RunKey,
+    pub(super) thread: ThreadKey,
+    /// Its place among the events.
+    pub(super) at: usize,
+    /// The model took it in, and did not answer with an error.
+    pub(super) was_heard: bool,
+}
+
+/// A call's result, as the model was given it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Told {
+    pub(super) output: Value,
+    pub(super) is_error: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn new(target: &'a Target, walk: &'a Walk) -> Self {
+        let mut trace = EventLog::default();
+        let (mut requests, mut decided_at, mut first_alarm) =
+            (Vec::<Asked>::new(), HashMap::new(), 0);
+        let (mut places, mut answered) = (HashMap::new(), HashSet::new());
+        for (at, event) in walk.events.iter().enumerate() {
+            let calls_before = trace.calls.len();
+            trace.record(set_right(event, &trace, target));
+            decided_at.extend((calls_before..trace.calls.len()).map(|call| (CallKey(call), at)));
+            match event {
+                _ if at < walk.first_event => first_alarm = trace.failing_troubles.len(),
+                Event::ModelAsked(delta) => {
+                    let key = RequestKey(trace.requests.len() - 1);
+                    if let Some(run) = delta
+                        .run
+                        .filter(|&run| is_ours(&trace, run) && !trace[key].tools.is_empty())
+                    {
+                        places.insert(key, requests.len());
+                        requests.push(Asked {
+                            request: trace.request(key),
+                            run,
+                            thread: trace[run].thread,
+                            at,
+                            was_heard: false,
+                        });
+                    }
+                }
+                Event::ModelReplied { request, completion } if !completion.parts.is_empty() => {
+                    places
+                        .get(request)
+                        .into_iter()
+                        .for_each(|&place| requests[place].was_heard = true);
+                }
+                Event::Answered { action, .. } if answered.insert(*action) => {
+                    decided_at.extend(trace[*action].posed.call.map(|call| (call, at)));
+                }
+                _ => {}
+            }
+        }
+        let call = |key: CallKey| {
+            let record = &trace[key];
+            let is_it = |&subject: &Subject| {
+                target.call(subject).is_some_and(|(tool, input)| {
+                    tool == record.tool && input.replace("{dir}", &walk.dir) == record.arguments
+                })
+            };
+            Some(Call {
+                key,
+                subject: Subject::ALL
+                    .into_iter()
+                    .find(is_it)
+                    .filter(|_| is_ours(&trace, record.run))?,
+                thread: trace[record.run].thread,
+                fate: fate(&trace, walk, key),
+                is_guessed: record.actions.iter().any(|&action| trace[action].posed.guessed),
+                decided_at: decided_at[&key],
+            })
+        };
+        let calls = (0..trace.calls.len()).map(CallKey).filter_map(call).collect();
+        Self {
+            target,
+            walk,
+            failing_troubles: trace.failing_troubles[first_alarm..].to_vec(),
+            trace,
+            calls,
+            requests,
+        }
+    }
+
+    pub(super) fn profile(&self) -> Profile {
+        self.trace.threads.last().map_or_default(|thread| thread.profile.clone())
+    }
+
+    pub(super) fn is_own(&self, run: RunKey) -> bool {
+        is_ours(&self.trace, run)
+    }
+
+    pub(super) fn calls_of(&self, subject: Subject) -> impl Iterator<Item = &Call> + Clone {
+        self.calls.iter().filter(move |call| call.subject == subject)
+    }
+
+    /// How often each subject may have run.
+    pub(super) fn allowed(&self) -> Counts {
+        Subject::ALL.map(|subject| self.calls_of(subject).filter(|call| call.may_run()).count())
+    }
+
+    pub(super) fn has_replay(&self) -> bool {
+        self.walk.given.iter().any(|given| given.is_replay)
+    }
+
+    /// Whether it is unsure which calls an answer was for, and that makes a difference.
+    pub(super) fn rests_on_a_guess(&self) -> bool {
+        let gated = || self.calls.iter().filter(|call| call.subject != Subject::Sibling);
+        let is_unsure = |call: &Call| {
+            call.is_guessed || (call.fate == Fate::NeverAsked && self.is_in_anothers_ask(call))
+        };
+        gated().any(is_unsure) && gated().zip(gated().skip(1)).any(|(a, b)| a.fate != b.fate)
+    }
+
+    /// Whether a run failed on an answer that was spelt for one call, and may have been for several.
+    pub(super) fn may_have_misanswered(&self) -> bool {
+        self.rests_on_a_guess() && self.failure().is_some()
+    }
+
+    /// The error of the first run that made a call and failed.
+    pub(super) fn failure(&self) -> Option<&str> {
+        self.calls.iter().find_map(|call| match &self.trace[self.trace[call.key].run].end {
+            Some(End::Failed { message }) => Some(&**message),
+            _ => None,
+        })
+    }
+
+    /// Whether an ask shows what sets this call's input apart, as one for a whole batch would.
+    fn is_in_anothers_ask(&self, call: &Call) -> bool {
+        let (record, others) =
+            (&self.trace[call.key], self.calls.iter().filter(|other| other.key != call.key));
+        let others =
+            Given::new(&others.map(|other| &*self.trace[other.key].arguments).collect::<String>());
+        let own: Vec<_> = words(&record.arguments).filter(|word| !others.has(word)).collect();
+        let shows_it = |&action: &AskKey| {
+            let shown = Given::new(&inline(&self.trace[action].posed.question.payload));
+            own.iter().all(|word| shown.has(word))
+        };
+        !own.is_empty() && self.trace[record.run].actions.iter().any(shows_it)
+    }
+
+    /// The inputs, the identity and the client data.
+    pub(super) fn given(&self) -> Given {
+        let Target { inputs, client_data, .. } = self.target;
+        let identity = self
+            .trace
+            .runs
+            .last()
+            .map(|run| format!("{} {}", run.identity.user, run.identity.scope));
+        Given::new(
+            &inputs
+                .iter()
+                .chain(client_data)
+                .chain(&identity)
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
+    }
+
+    /// The requests on the call's thread since it was decided.
+    pub(super) fn requests_after(&self, call: &Call) -> impl Iterator<Item = &Asked> {
+        let (thread, decided_at) = (call.thread, call.decided_at);
+        self.requests.iter().filter(move |asked| asked.thread == thread && asked.at > decided_at)
+    }
+
+    /// The call's result in `request`. A client may drop or rewrite ids, and then its place tells.
+    pub(super) fn told_in(&self, call: &Call, request: &Request) -> Option<Told> {
+        let record = &self.trace[call.key];
+        let parts = || request.messages.iter().flat_map(|message| &message.parts);
+        let results = || parts().filter(|part| matches!(part, Part::Result { .. }));
+        let by_id = results()
+            .find(|part| matches!(part, Part::Result { call_id, .. } if *call_id == record.id));
+        let by_place = || {
+            let is_same = |tool: &str, arguments: &str| {
+                tool == record.tool && parse_or_text(arguments) == parse_or_text(&record.arguments)
+            };
+            let earlier = self
+                .calls_of(call.subject)
+                .filter(|other| other.thread == call.thread && other.key < call.key)
+                .count();
+            let made = parts().filter_map(|part| {
+                if let Part::Call { id, tool, arguments } = part {
+                    Some((id, tool, arguments))
+                } else {
+                    None
+                }
+            });
+            let (place, (id, ..)) = made
+                .enumerate()
+                .filter(|(_, (_, tool, arguments))| is_same(tool, arguments))
+                .nth(earlier)?;
+            match id.is_empty() {
+                true => results().nth(place),
+                false => results()
+                    .find(|part| matches!(part, Part::Result { call_id, .. } if call_id == id)),
+            }
+        };
+        let Part::Result { output, is_error, .. } = by_id.or_else(by_place)? else { return None };
+        Some(Told { output: parse_or_text(output), is_error: *is_error == Some(true) })
+    }
+
+    /// What the model was told of the call once it was decided. A placeholder from before is not it.
+    pub(super) fn told(&self, call: &Call) -> Option<Told> {
+        let mut before = self
+            .requests
+            .iter()
+            .filter(|asked| asked.thread == call.thread && asked.at < call.decided_at);
+        let placeholder = before
+            .rfind(|asked| asked.run == self.trace[call.key].run)
+            .and_then(|asked| self.told_in(call, &asked.request));
+        let told = self.requests_after(call).find_map(|asked| self.told_in(call, &asked.request));
+        told.filter(|told| {
+            self.calls_of(call.subject).count() > 1 || placeholder.as_ref() != Some(told)
+        })
+    }
+
+    /// The call's successful result, by the agent's report or else the model's next request.
+    pub(super) fn output(&self, call: &Call) -> Option<Value> {
+        match self.trace[call.key].reported {
+            Some(_) => self.trace.tool_call(call.key).output,
+            None => self.told(call).filter(|told| !told.is_error).map(|told| told.output),
+        }
+    }
+
+    pub(super) fn row(&self, value: &Value) -> Atom {
+        self.with_setting(|setting| setting.row(value))
+    }
+
+    fn with_setting<T>(&self, read: impl FnOnce(&Setting<'_>) -> T) -> T {
+        read(&Setting {
+            dir: &self.walk.dir,
+            time: self.walk.time,
+            inputs: &self.target.inputs.concat(),
+        })
+    }
+
+    /// What had changed since `stage` at each later read. With no state read, results stand in.
+    pub(super) fn changes(&self, stage: usize) -> Vec<Vec<Atom>> {
+        let results = self.calls.iter().filter_map(|call| {
+            Some(json!({ "tool": self.trace[call.key].tool, "returned": self.output(call)? }))
+        });
+        let stand_in =
+            [json!({ "results": [] }), json!({ "results": results.collect::<Vec<_>>() })];
+        let states = if self.walk.states.is_empty() {
+            &stand_in
+        } else {
+            self.walk.states.get(stage..).unwrap_or_default()
+        };
+        let Some((before, later)) = states.split_first() else { return Vec::new() };
+        let changes = |after: &Value| {
+            let (mut before, mut after) = (before.clone(), after.clone());
+            open_json_files(&mut before, &mut after);
+            for pointer in &self.target.ignore {
+                leave_out(&mut before, pointer);
+                leave_out(&mut after, pointer);
+            }
+            self.with_setting(|setting| setting.atoms(&before, &after))
+        };
+        later.iter().map(changes).collect()
+    }
+}
+
+fn leave_out(state: &mut Value, pointer: &str) {
+    let (parent, last) = pointer.trim_end_matches('/').rsplit_once('/').unwrap_or_default();
+    let key = last.replace("~1", "/").replace("~0", "~");
+    visit_at(state, parent, &mut |parent| match parent {
+        Value::Object(fields) => fields.retain(|name, _| key != "*" && *name != key),
+        Value::Array(items) if key == "*" => items.clear(),
+        Value::Array(items) => key
+            .parse()
+            .ok()
+            .and_then(|at: usize| items.get_mut(at))
+            .into_iter()
+            .for_each(|item| *item = Value::Null),
+        _ => {}
+    });
+}
+
+/// The runtime may have guessed that an ask was the sibling's, which the audit knows does not ask.
+fn set_right(event: &Event, trace: &EventLog, target: &Target) -> Event {
+    if let Event::Asked(posed) = event
+        && posed.guessed
+        && posed.call.is_some_and(|call| trace[call].tool != target.tool)
+        && let Some(&gated) =
+            trace[posed.run].current_calls().iter().find(|&&call| trace[call].tool == target.tool)
+    {
+        return Event::Asked(AskEvent { call: Some(gated), ..AskEvent::clone(posed) }.into());
+    }
+    event.clone()
+}
+
+fn is_ours(trace: &EventLog, run: RunKey) -> bool {
+    trace.thread_of(run).id.starts_with(THREAD)
+}
+
+fn fate(trace: &EventLog, walk: &Walk, call: CallKey) -> Fate {
+    let actions = &trace[call].actions;
+    let Some(&last) = actions.last() else { return Fate::NeverAsked };
+    if trace[trace[call].run].stop_reason.is_some() && trace[last].standing == AskStatus::Withdrawn
+    {
+        return Fate::Stopped;
+    }
+    // An ask that a replayed answer brought back is no new decision.
+    let mut given = walk
+        .given
+        .iter()
+        .filter(|given| actions.iter().any(|&action| trace[action].posed.id == given.action));
+    let before_replay =
+        given.clone().position(|given| given.is_replay).map_or(usize::MAX, |at| at + 1);
+    given
+        .by_ref()
+        .take(before_replay)
+        .last()
+        .map_or(Fate::Unanswered, |given| Fate::Told(given.meaning))
+}
+
+impl Asked {
+    pub(super) fn holds(&self, text: &str) -> bool {
+        self.request.system.contains(text)
+            || self.request.messages.iter().any(|message| message.contains(text))
+    }
+}
+
+impl Call {
+    pub(super) fn may_run(&self) -> bool {
+        self.subject == Subject::Sibling || self.fate == Fate::Told(Meaning::Yes)
+    }
+}

@@ -1,0 +1,156 @@
+//! Where a scenario is played: a session, with all that happens in it recorded.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::driver::scenario::{Expect, Step};
+use crate::driver::verbs::Command;
+use crate::driver::worker::{Executed, Launcher, Log, Session, Upstream};
+use crate::event_log::{Troubles, Turn};
+use crate::json::Change;
+use crate::trace_file::{Record, Recording};
+use mock::messages::Diagnostic;
+use mock::messages::shorten;
+use mock::serving::lock;
+
+pub(super) struct Stage {
+    pub(super) session: Session,
+    pub(super) recording: Arc<Recording>,
+    pub(super) executor: Runtime,
+    /// The words of the `model` line for the provider's newest reply.
+    pub(super) last_live_reply: Arc<Mutex<Vec<String>>>,
+    /// The newest result with a list of changes, which a late change may yet give the lie to.
+    last_changes: RefCell<Option<Checked>>,
+    /// Why the app may have failed to connect, for any failure that follows.
+    advice: RefCell<Option<String>>,
+}
+
+/// A result, and the `expect`s that held of it.
+struct Checked {
+    result: Value,
+    expects: Vec<(Step, Expect)>,
+    /// Another result has come since, so an `expect` is about that one.
+    is_passed: bool,
+}
+
+impl Stage {
+    /// With an `upstream`, that answers whatever the script does not.
+    pub(super) fn new(
+        launcher: &Launcher,
+        upstream: Option<Arc<dyn Upstream>>,
+    ) -> Result<Self, Diagnostic> {
+        let cannot = |error| Diagnostic::new(format!("cannot start the scenario: {error}"));
+        let executor =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let (recording, log) = (Arc::<Recording>::default(), Log::temporary().map_err(cannot)?);
+        let (events, replies) = (recording.clone(), recording.clone());
+        let on_event = Arc::new(move |event: &str| events.event(event));
+        let mut session = Session::new(launcher.clone(), 1, Arc::new(log), on_event);
+        let last_live_reply = Arc::<Mutex<Vec<_>>>::default();
+        if let Some(upstream) = upstream {
+            let last = last_live_reply.clone();
+            let on_reply = move |asked, words| {
+                lock(&last).clone_from(&words);
+                replies.add(&Record::Recorded { words, asked });
+            };
+            session = session.live(upstream, Arc::new(on_reply));
+        }
+        let (last_changes, advice) = Default::default();
+        Ok(Self { session, recording, executor, last_live_reply, last_changes, advice })
+    }
+
+    pub(super) async fn execute(
+        &self,
+        step: &Step,
+        command: &Command,
+    ) -> Result<Executed, Diagnostic> {
+        if matches!(command, Command::Restart { keep_data: false, .. }) {
+            // The old app's last events must not be taken for the new one's.
+            self.session.end().await;
+            self.recording.add(&Record::Generation(self.session.generation() + 1));
+        }
+        let id = self.recording.command(step.given());
+        let executed = self.session.execute(command).await;
+        self.recording.result(id, &executed.result);
+        self.check_late(&executed.late_changes)?;
+        let result = executed.result.as_ref().unwrap_or(&Value::Null);
+        let last_changes = &mut *self.last_changes.borrow_mut();
+        match command {
+            Command::Model(_) => {}
+            _ if !command.is_read_only()
+                && !matches!(command, Command::Wait(_))
+                && executed.result.is_ok() =>
+            {
+                let (result, expects) = (result.clone(), Vec::new());
+                *last_changes = Some(Checked { result, expects, is_passed: false });
+            }
+            _ => last_changes.iter_mut().for_each(|checked| checked.is_passed = true),
+        }
+        if let Ok(troubles) = Troubles::deserialize(&result["troubles"]) {
+            self.advice.replace_with(|known| known.take().or(troubles.connection_advice()));
+        }
+        Ok(executed)
+    }
+
+    /// Waits for the runs that are at work, reads the state once more, and checks the script.
+    pub(super) async fn finish(&self) -> Result<Executed, Diagnostic> {
+        let executed = self.session.check_script().await;
+        self.check_late(&executed.late_changes).map(|()| executed)
+    }
+
+    /// `failure`, with the variables that were replaced if they may be its cause.
+    pub(super) fn advise(&self, failure: Diagnostic) -> Diagnostic {
+        let advice = self.advice.take().filter(|advice| !failure.notes.contains(advice));
+        failure.notes(advice)
+    }
+
+    fn check_late(&self, late: &[Change]) -> Result<(), Diagnostic> {
+        let Some(Checked { result, expects, .. }) = &*self.last_changes.borrow() else {
+            return Ok(());
+        };
+        let denies = |(_, expect): &&(Step, Expect)| {
+            !late.is_empty() && expect.denies(late, result, &self.dir())
+        };
+        let Some((step, _)) = expects.iter().find(denies) else { return Ok(()) };
+        Err(Diagnostic::new("the state changed after the command had returned")
+            .at(step.place(), "this held only because the change came late")
+            .notes(late.iter().take(8).map(|change| shorten(&change.to_string(), 600).into_owned()))
+            .help("if the app should do this, check for it with `wait --until POINTER` instead"))
+    }
+
+    fn dir(&self) -> String {
+        let [dir, _] = self.session.folders().unwrap_or_default();
+        dir.to_string_lossy().into_owned()
+    }
+
+    /// Checks `last`, a command and its result.
+    pub(super) fn expect(
+        &self,
+        step: &Step,
+        expect: &Expect,
+        last: (&Step, &Value),
+    ) -> Result<(), Diagnostic> {
+        let dir = self.dir();
+        let checked = expect.check(last.1, &dir);
+        if let Some(last) = self.last_changes.borrow_mut().as_mut().filter(|last| !last.is_passed) {
+            last.expects.push((step.clone(), expect.clone()));
+        }
+        self.recording.add(&Record::Expect { words: expect.words(), dir, passed: checked.is_ok() });
+        checked.map_err(|error| step.blame(&error).notes(story(last.0, last.1)))
+    }
+}
+
+/// What a step's result says happened, if it is a turn or a refusal.
+pub(super) fn story(step: &Step, result: &Value) -> Vec<String> {
+    match serde_json::from_value::<Turn>(result.clone()) {
+        Ok(turn) => turn.story(),
+        Err(_) if result["code"].is_string() => {
+            vec![format!("`{}` was refused: {}", step.words[0].text, result["message"])]
+        }
+        Err(_) => Vec::new(),
+    }
+}

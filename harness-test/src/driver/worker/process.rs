@@ -1,0 +1,324 @@
+//! The parent's side of one worker: it sends jobs, and reads results, events and output.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::sync::{oneshot, watch};
+
+use super::launch::{Launched, Launcher};
+use super::live::{Forwarded, Live};
+use super::log::{Author, Log, Stream};
+use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Hello, Job, RECORD, SECRET, USED};
+use super::session::OnEvent;
+use crate::driver::verbs::Level;
+use crate::error::Error;
+use crate::guard::{advice_on_replaced, secrets};
+use crate::json;
+use crate::scratch::dir_in;
+use mock::serving::lock;
+
+/// A longer line of the app's output is split.
+const LONGEST_LINE: usize = 64 << 10;
+
+/// How long a worker has to run its teardowns, once it is told to end.
+const GRACE: Duration = Duration::from_secs(30);
+
+pub(super) struct Process {
+    pub(super) pid: u32,
+    pub(super) scratch: PathBuf,
+    jobs: Jobs,
+    waiting: Arc<Mutex<Waiting>>,
+    death: watch::Receiver<Option<Death>>,
+    pump: tokio::task::AbortHandle,
+}
+
+/// The way to the worker.
+#[derive(Clone)]
+struct Jobs {
+    socket: Arc<tokio::sync::Mutex<OwnedWriteHalf>>,
+    /// What `{dir}` stands for. JSON spells it the same.
+    dir: String,
+}
+
+impl Jobs {
+    async fn send(&self, id: u64, job: &Job) {
+        let line = serde_json::to_string(&(id, job)).expect("our types have string keys") + "\n";
+        // A failed write means that it has died, which the pump reports.
+        self.socket.lock().await.write_all(line.replace("{dir}", &self.dir).as_bytes()).await.ok();
+    }
+}
+
+#[derive(Default)]
+struct Waiting {
+    jobs_sent: u64,
+    results: HashMap<u64, oneshot::Sender<Executed>>,
+    is_ending: bool,
+}
+
+/// How a worker ended.
+#[derive(Clone)]
+pub(super) struct Death {
+    pub(super) how: String,
+    /// It had spoken, so it may have run a command.
+    pub(super) had_started: bool,
+    pub(super) last_output: Vec<String>,
+    /// Names the variables that were replaced, if it died before it had done any job.
+    pub(super) advice: Option<String>,
+}
+
+impl Process {
+    pub(super) fn start(
+        launcher: &Launcher,
+        generation: u64,
+        log: Arc<Log>,
+        on_event: OnEvent,
+        live: Option<Live>,
+    ) -> io::Result<Self> {
+        let for_live = live.as_ref().map(|live| launcher.live(&*live.upstream));
+        let launcher = for_live.as_ref().unwrap_or(launcher);
+        let ((stdout, their_stdout), (stderr, their_stderr)) =
+            (Output::new(Stream::Stdout)?, Output::new(Stream::Stderr)?);
+        let launched = launcher.launch(their_stdout, their_stderr)?;
+        launched.control.set_nonblocking(true)?;
+        let (control, jobs) = UnixStream::from_std(launched.control.try_clone()?)?.into_split();
+        let (pid, scratch) = (launched.child.id(), launched.scratch.path().to_owned());
+        let dir = dir_in(&scratch).to_string_lossy().into_owned();
+        let jobs = Jobs { socket: Arc::new(jobs.into()), dir };
+        let (waiting, (died, death)) = (Arc::default(), watch::channel(None));
+        let author = Author { generation, pid };
+        log.note(author, Level::Info, &format!("generation {generation} started"));
+        let pump = Pump {
+            launched,
+            log,
+            author,
+            on_event,
+            live,
+            jobs: jobs.clone(),
+            waiting: Arc::clone(&waiting),
+            had_started: false,
+            last_output: VecDeque::new(),
+        };
+        let pump =
+            tokio::spawn(async move { died.send(Some(pump.run(control, [stdout, stderr]).await)) })
+                .abort_handle();
+        Ok(Self { pid, scratch, jobs, waiting, death, pump })
+    }
+
+    pub(super) async fn work(&self, job: &Job) -> Result<Executed, Death> {
+        let (done, result) = oneshot::channel();
+        let id = {
+            let mut waiting = lock(&self.waiting);
+            waiting.jobs_sent += 1;
+            let id = waiting.jobs_sent;
+            waiting.results.insert(id, done);
+            id
+        };
+        self.jobs.send(id, job).await;
+        tokio::select! {
+            biased;
+            Ok(executed) = result => Ok(executed),
+            death = self.died() => Err(death),
+        }
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.death.borrow().is_none()
+    }
+
+    async fn died(&self) -> Death {
+        let killed = Death {
+            how: "was killed".into(),
+            had_started: true,
+            last_output: Vec::new(),
+            advice: None,
+        };
+        self.death
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|death| death.clone())
+            .unwrap_or(killed)
+    }
+
+    /// Lets it run its teardowns, and then kills it.
+    pub(super) async fn end(&self) {
+        lock(&self.waiting).is_ending = true;
+        let ends = async {
+            self.jobs.socket.lock().await.shutdown().await.ok();
+            self.died().await
+        };
+        tokio::time::timeout(GRACE, ends).await.ok();
+        self.pump.abort();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.pump.abort();
+    }
+}
+
+/// The worker's standard output or error.
+struct Output {
+    pipe: File,
+    readiness: pipe::Receiver,
+    stream: Stream,
+    partial: Vec<u8>,
+    is_closed: bool,
+}
+
+impl Output {
+    fn new(stream: Stream) -> io::Result<(Self, io::PipeWriter)> {
+        let (ours, theirs) = io::pipe()?;
+        let pipe = File::from(OwnedFd::from(ours));
+        let readiness = pipe::Receiver::from_file(pipe.try_clone()?)?;
+        Ok((Self { pipe, readiness, stream, partial: Vec::new(), is_closed: false }, theirs))
+    }
+
+    async fn readable(&self) {
+        if self.is_closed || self.readiness.readable().await.is_err() {
+            return std::future::pending().await;
+        }
+        // `lines` is about to empty the pipe, so tokio is to wait for more.
+        self.readiness.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
+    }
+
+    /// The whole lines that are in the pipe now. It is read directly, since tokio may not have
+    /// noticed them yet. A pipe holds less than the bound, so only a flood is left for next time.
+    fn lines(&mut self) -> Vec<String> {
+        let read = (&self.pipe).take(1 << 20).read_to_end(&mut self.partial);
+        self.is_closed = matches!(read, Ok(0));
+        let is_all = self.is_closed || self.partial.len() > LONGEST_LINE;
+        let whole = self.partial.iter().rposition(|&byte| byte == b'\n').map(|end| end + 1);
+        let whole: Vec<_> = self
+            .partial
+            .drain(..whole.or(is_all.then_some(self.partial.len())).unwrap_or(0))
+            .collect();
+        let lines = whole.split(|&byte| byte == b'\n').flat_map(|line| line.chunks(LONGEST_LINE));
+        // The standard test harness speaks first when a worker is started through a test.
+        lines
+            .map(|line| String::from_utf8_lossy(line).trim_end().to_owned())
+            .filter(|line| !line.is_empty() && line != "running 1 test")
+            .collect()
+    }
+}
+
+struct Pump {
+    launched: Launched,
+    log: Arc<Log>,
+    author: Author,
+    on_event: OnEvent,
+    live: Option<Live>,
+    jobs: Jobs,
+    waiting: Arc<Mutex<Waiting>>,
+    had_started: bool,
+    last_output: VecDeque<String>,
+}
+
+impl Pump {
+    async fn run(mut self, control: OwnedReadHalf, mut outputs: [Output; 2]) -> Death {
+        let mut lines = BufReader::with_capacity(64 << 10, control).lines();
+        let (mut mismatch, mut has_done_a_job) = (None, false);
+        loop {
+            let line = tokio::select! {
+                biased;
+                line = lines.next_line() => line.ok().flatten(),
+                () = outputs[0].readable() => Some(String::new()),
+                () = outputs[1].readable() => Some(String::new()),
+            };
+            let Some(line) = line else { break };
+            match (line.bytes().next(), line.get(1..).unwrap_or_default()) {
+                (Some(HELLO), hello) => {
+                    mismatch = Hello::mismatch(hello);
+                    if mismatch.is_some() {
+                        break;
+                    }
+                    self.had_started = true;
+                }
+                (Some(SECRET), secret) => {
+                    serde_json::from_str::<String>(secret).iter().for_each(|it| secrets::learn(it));
+                }
+                (Some(EVENT), event) => (self.on_event)(event),
+                (Some(FETCH), request) => self.fetch(request),
+                (Some(USED), words) => {
+                    let words = serde_json::from_str(&words.replace(&self.jobs.dir, "{dir}"));
+                    if let (Some(live), Ok((asked, words))) = (&self.live, words) {
+                        (live.on_recorded)(asked, words);
+                    }
+                }
+                (Some(RECORD), record) => {
+                    if let Ok((stream, level, message)) = serde_json::from_str(record) {
+                        self.log.app_said(self.author, stream, Some(level), &[message]);
+                    }
+                }
+                (tag, result) => {
+                    // What the app printed during a command is in the log before its result is out.
+                    self.read(&mut outputs);
+                    if tag == Some(DONE) {
+                        has_done_a_job = true;
+                        self.deliver(result);
+                    }
+                }
+            }
+        }
+        let status = self.launched.end();
+        self.read(&mut outputs);
+        self.read(&mut outputs);
+        let how = mismatch.unwrap_or_else(|| format!("ended with {status}"));
+        let generation = self.author.generation;
+        match lock(&self.waiting).is_ending {
+            true => {
+                self.log.note(self.author, Level::Info, &format!("generation {generation} ended"))
+            }
+            false => self.log.note(
+                self.author,
+                Level::Error,
+                &format!("generation {generation} {how}, unexpectedly"),
+            ),
+        }
+        let advice = advice_on_replaced(&self.launched.replaced, None)
+            .filter(|_| self.had_started && !has_done_a_job);
+        Death { how, had_started: self.had_started, last_output: self.last_output.into(), advice }
+    }
+
+    fn fetch(&self, line: &str) {
+        let asked = serde_json::from_str::<(u64, Forwarded)>(line);
+        let (Some(live), Ok((id, request))) = (self.live.clone(), asked) else { return };
+        let (jobs, executor) = (self.jobs.clone(), tokio::runtime::Handle::current());
+        // Not one of tokio's blocking threads, for which the end of a runtime would wait.
+        std::thread::spawn(move || {
+            let job = Job::Fetched(live.upstream.fetch(request));
+            executor.spawn(async move { jobs.send(id, &job).await });
+        });
+    }
+
+    fn deliver(&self, line: &str) {
+        let (id, executed) = json::decode(line).unwrap_or_else(|error| {
+            // Only a result that is nested too deeply can fail to parse, and its id comes first.
+            let id = line.split([',', '[']).find_map(|id| id.parse().ok()).unwrap_or(0_u64);
+            (id, Executed::from(Err(Error::invalid(format!("the result cannot be read: {error}")))))
+        });
+        if let Some(done) = lock(&self.waiting).results.remove(&id) {
+            done.send(executed).ok();
+        }
+    }
+
+    fn read(&mut self, outputs: &mut [Output; 2]) {
+        const KEPT: usize = 12;
+        for output in outputs {
+            let lines = output.lines();
+            self.log.app_said(self.author, output.stream, None, &lines);
+            self.last_output.extend(lines.into_iter().rev().take(KEPT).rev());
+            self.last_output.drain(..self.last_output.len().saturating_sub(KEPT));
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The append-only log of what happened, and pure folds over it.
+
+mod attribution;
+mod event;
+mod facts;
+mod fold;
+mod records;
+mod requests;
+mod story;
+mod transcript;
+mod trouble;
+mod turn;
+
+pub(crate) use attribution::Purpose;
+pub use event::FileInfo;
+pub(crate) use event::{AskEvent, CallResult, End, Event, Parent, SentMessage, TroubleEvent};
+pub use facts::{Answer, CallRef, Identity, Profile};
+pub(crate) use facts::{AskContent, AskKey, CallKey, RequestKey, RunKey, ThreadKey};
+pub(crate) use fold::EventLog;
+pub(crate) use records::{AskStatus, CallRecord, ThreadRecord};
+pub(crate) use transcript::EntryKind;
+pub use transcript::{Entry, Item, Queued, ThreadStatus, ThreadSummary, Transcript};
+pub use trouble::{ToolError, ToolFailure, Trouble, TroubleKind, Troubles};
+pub use turn::{Asking, Outcome, PendingAction, ToolCall, ToolState, Turn};

@@ -1,0 +1,18 @@
+//! The trace on disk: its format, where it is kept, and how it is written and read.
+
+mod format;
+mod journal;
+mod read;
+mod recording;
+mod replay;
+mod store;
+mod write;
+
+pub use format::{Ended, Header, Issued, Line, Record, Returned, TraceKind, UsedFile, Walked};
+pub use journal::Journaled;
+pub use read::{Damage, DamageKind, StoredTrace};
+pub use recording::Recording;
+pub use replay::{Replay, Subject};
+pub use store::Store;
+pub(crate) use write::CommandLine;
+pub use write::TraceWriter;

@@ -1,7 +1,0 @@
-//! Anthropic Messages.
-
-pub(super) mod reply;
-pub(super) mod request;
-
-/// The type of a block of reasoning that a real model withheld, and the id of that part's seal.
-pub(super) const REDACTED: &str = "redacted_thinking";
