@@ -116,7 +116,7 @@ fn each_verb_is_documented_with_exactly_its_flags() {
 
 #[rstest]
 #[case::paths("harness-test/src/driver/audit/paths.rs", "Path { name: \"")]
-#[case::checks("harness-test/src/driver/audit/checks.rs", "    check(\"")]
+#[case::checks("harness-test/src/driver/audit/checks/mod.rs", "    check(\"")]
 fn the_audits_tables_are_whole(#[case] source: &str, #[case] before_name: &str) {
     let (source, page) = (read(source), read("docs/audit.md"));
     let names: Vec<_> =

@@ -8,7 +8,7 @@ use mock::messages::{inline, sorted};
 
 /// An answer, whatever the ask.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Say {
+pub(super) enum PlannedAnswer {
     Yes,
     /// One of its forms of no.
     No(usize),
@@ -17,26 +17,30 @@ pub(super) enum Say {
     Value(Value),
 }
 
-pub(super) const NO: Say = Say::No(0);
+pub(super) const NO: PlannedAnswer = PlannedAnswer::No(0);
 
-/// What `say` means, and the words of `respond` for it, if the ask has such an answer.
+/// What `answer` means, and the words of `respond` for it, if the ask has such an answer.
 pub(super) fn spell(
-    say: &Say,
+    answer: &PlannedAnswer,
     question: &AskContent,
     is_first: bool,
 ) -> Option<(Meaning, Vec<String>)> {
     let submit = |value: Value| vec!["--submit".to_owned(), inline(&value)];
-    Some(match say {
-        Say::Yes if question.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
-        Say::Yes => (Meaning::Yes, submit(yes(question, is_first)?)),
-        Say::No(0) if !question.noes().is_empty() => (Meaning::No, vec!["--reject".into()]),
-        Say::No(form) => (Meaning::No, submit(noes(question).into_iter().nth(*form)?)),
-        Say::Cancel => (Meaning::Cancel, question.can_cancel.then(|| vec!["--cancel".into()])?),
-        Say::Fail => (
+    Some(match answer {
+        PlannedAnswer::Yes if question.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
+        PlannedAnswer::Yes => (Meaning::Yes, submit(yes(question, is_first)?)),
+        PlannedAnswer::No(0) if !question.noes().is_empty() => {
+            (Meaning::No, vec!["--reject".into()])
+        }
+        PlannedAnswer::No(form) => (Meaning::No, submit(noes(question).into_iter().nth(*form)?)),
+        PlannedAnswer::Cancel => {
+            (Meaning::Cancel, question.can_cancel.then(|| vec!["--cancel".into()])?)
+        }
+        PlannedAnswer::Fail => (
             Meaning::Fail,
             question.can_fail.then(|| vec!["--fail".into(), "The approver is down.".into()])?,
         ),
-        Say::Value(value) => (Meaning::Other, submit(value.clone())),
+        PlannedAnswer::Value(value) => (Meaning::Other, submit(value.clone())),
     })
 }
 

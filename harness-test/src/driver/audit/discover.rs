@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::blocking_worker::BlockingWorker;
 use super::target::{SetUp, Target};
-use super::worker::Worker;
 use super::{Auditor, side_by_side};
 use crate::driver::scenario::{Scenario, scenarios_at};
 use crate::driver::verbs::{Acting, AuditArgs, Command, Json};
@@ -15,14 +15,14 @@ use crate::json::parse_or_text;
 use mock::messages::inline;
 
 /// A call that a scenario made.
-struct Seen {
+struct ScenarioCall {
     tool: String,
     input: String,
     acting: Vec<String>,
     client_data: Option<String>,
     /// The commands before its run, if they changed the state.
     set_up: Vec<SetUp>,
-    asked: bool,
+    sent: bool,
     /// Its run changed the state, with no other call to have done it.
     had_effect: bool,
 }
@@ -39,23 +39,24 @@ pub(super) fn targets(
     let mut seen: Vec<_> =
         played.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     seen.sort_by_key(|call| (!call.had_effect, call.set_up.len()));
-    let mut gated = BTreeMap::<&str, Vec<&Seen>>::new();
+    let mut gated = BTreeMap::<&str, Vec<&ScenarioCall>>::new();
     for call in seen
         .iter()
-        .filter(|call| call.asked && args.tool.as_ref().is_none_or(|tool| *tool == call.tool))
+        .filter(|call| call.sent && args.tool.as_ref().is_none_or(|tool| *tool == call.tool))
     {
         gated.entry(&call.tool).or_default().push(call);
     }
-    let target = |calls: &Vec<&Seen>| {
+    let target = |calls: &Vec<&ScenarioCall>| {
         let first = calls[0];
-        let can_join = |other: &&Seen| other.acting == first.acting && other.set_up.is_empty();
+        let can_join =
+            |other: &&ScenarioCall| other.acting == first.acting && other.set_up.is_empty();
         let second = calls
             .iter()
             .copied()
             .filter(can_join)
             .find(|other| parse_or_text(&other.input) != parse_or_text(&first.input));
-        let is_ungated = |other: &&Seen| {
-            other.had_effect && !seen.iter().any(|call| call.asked && call.tool == other.tool)
+        let is_ungated = |other: &&ScenarioCall| {
+            other.had_effect && !seen.iter().any(|call| call.sent && call.tool == other.tool)
         };
         let sibling = seen
             .iter()
@@ -91,7 +92,7 @@ fn offered(
     set_up: &[SetUp],
     args: &AuditArgs,
 ) -> Result<BTreeSet<String>, Error> {
-    let (mut worker, acting) = (Worker::start(launcher)?, args.acting.words());
+    let (mut worker, acting) = (BlockingWorker::start(launcher)?, args.acting.words());
     worker.set_up(set_up)?;
     let before = worker.trace.requests.len();
     worker.run(&["model", "--text", "Done.", "--repeat"])?;
@@ -105,7 +106,11 @@ fn offered(
     Ok(requests.flat_map(|request| request.tools.iter()).map(|tool| tool.name.clone()).collect())
 }
 
-fn calls_in(file: &Path, launcher: &Launcher, args: &AuditArgs) -> Result<Vec<Seen>, Error> {
+fn calls_in(
+    file: &Path,
+    launcher: &Launcher,
+    args: &AuditArgs,
+) -> Result<Vec<ScenarioCall>, Error> {
     // A scenario that cannot be read fails as a test, and is no reason to refuse the audit.
     let scenario = Scenario::read(file, &launcher.root).unwrap_or_default();
     if !scenario
@@ -115,7 +120,7 @@ fn calls_in(file: &Path, launcher: &Launcher, args: &AuditArgs) -> Result<Vec<Se
     {
         return Ok(Vec::new());
     }
-    let (mut worker, mut seen) = (Worker::start(launcher)?, Vec::new());
+    let (mut worker, mut seen) = (BlockingWorker::start(launcher)?, Vec::new());
     let (mut done, mut set_ups) = (Vec::<SetUp>::new(), Vec::new());
     // How much of `done` it takes to bring the state to where it is.
     let mut needed = 0;
@@ -146,7 +151,12 @@ fn calls_in(file: &Path, launcher: &Launcher, args: &AuditArgs) -> Result<Vec<Se
     Ok(seen)
 }
 
-fn calls_so_far(worker: &Worker, agent: &str, set_ups: &[usize], done: &[SetUp]) -> Vec<Seen> {
+fn calls_so_far(
+    worker: &BlockingWorker,
+    agent: &str,
+    set_ups: &[usize],
+    done: &[SetUp],
+) -> Vec<ScenarioCall> {
     let trace = &worker.trace;
     let seen = |call: CallKey| {
         let (record, run) = (&trace[call], &trace[trace[call].run]);
@@ -162,7 +172,7 @@ fn calls_so_far(worker: &Worker, agent: &str, set_ups: &[usize], done: &[SetUp])
                 ..Acting::default()
             },
         };
-        Seen {
+        ScenarioCall {
             tool: record.tool.clone(),
             input: record.arguments.replace(&worker.dir(), "{dir}"),
             acting: acting.words(),
@@ -173,7 +183,7 @@ fn calls_so_far(worker: &Worker, agent: &str, set_ups: &[usize], done: &[SetUp])
                 .filter(|data| !data.is_null())
                 .map(inline),
             set_up: done[..set_ups.get(record.run.0).copied().unwrap_or(0)].to_vec(),
-            asked: !record.actions.is_empty(),
+            sent: !record.actions.is_empty(),
             had_effect: run.calls.len() == 1 && !run.changes.is_empty(),
         }
     };

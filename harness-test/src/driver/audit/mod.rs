@@ -6,37 +6,37 @@
 
 mod allowances;
 mod answers;
-mod atoms;
 mod baseline;
-mod case;
+mod blocking_worker;
 mod checks;
 mod deviation;
 mod discover;
-mod driver;
 mod effects;
-mod mark;
+mod evidence;
+mod facts;
 mod paths;
+mod pattern;
 mod plan;
 mod report;
-mod scene;
+mod report_text;
+mod state_diff;
 mod stored;
 mod target;
-mod view;
 mod walk;
-mod worker;
+mod walker;
 
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use self::driver::Driver;
 use self::paths::PATHS;
-use self::plan::{Gate, Variant};
+use self::plan::{ObservedGate, Variant};
 pub use self::report::{AuditReport, Finding, PathResult, PathStatus, Verdict};
 pub(crate) use self::target::SetUp;
 use self::target::Target;
 pub use self::walk::AuditRecord;
-use self::walk::{Halt, ToolAudit, Walk};
+use self::walk::{EarlyEnd, ToolAudit, Walk};
+use self::walker::Walker;
 use crate::driver::verbs::AuditArgs;
 use crate::driver::worker::Launcher;
 use crate::error::{Code, Error};
@@ -73,11 +73,11 @@ impl Auditor<'_> {
     }
 
     fn audit_all(&self, set_up: &[SetUp], args: &AuditArgs) -> Result<AuditRecord, Error> {
-        let (targets, uncovered) = match Target::given(args, set_up) {
+        let (targets, uncovered) = match Target::from_args(args, set_up) {
             Some(target) => (vec![target], Vec::new()),
             None => discover::targets(self, set_up, args)?,
         };
-        let progress = Progress { report: self.progress, done: 0.into(), known: 0.into() };
+        let progress = WalkCounter { report: self.progress, done: 0.into(), known: 0.into() };
         let tools = targets
             .into_iter()
             .map(|target| self.audit_tool(target, &progress))
@@ -89,10 +89,10 @@ impl Auditor<'_> {
         Ok(audit)
     }
 
-    fn audit_tool(&self, target: Target, progress: &Progress<'_>) -> Result<ToolAudit, Error> {
+    fn audit_tool(&self, target: Target, progress: &WalkCounter<'_>) -> Result<ToolAudit, Error> {
         // The other paths are planned from what the controls show of the gate.
         let mut walks = self.walk_all(&target, plan::controls(&target), progress)?;
-        let gate = Gate::seen_in(&target, &walks);
+        let gate = ObservedGate::seen_in(&target, &walks);
         let mut variants = Vec::new();
         for path in PATHS.iter().filter(|path| target.wants(path.name)) {
             match gate.as_ref().map_err(Clone::clone).and_then(|gate| (path.plan)(gate)) {
@@ -112,16 +112,17 @@ impl Auditor<'_> {
         &self,
         target: &Target,
         variants: Vec<Variant>,
-        progress: &Progress<'_>,
+        progress: &WalkCounter<'_>,
     ) -> Result<Vec<Walk>, Error> {
         progress.advance(0, variants.len());
         let walks = side_by_side(&variants, |variant| {
-            let mut walk = Driver::walk(self.launcher, target, variant);
+            let mut walk = Walker::walk(self.launcher, target, variant);
             // The first wait also pays for a program's start, which a busy machine can stretch.
-            let timed_out_early =
-                |walk: &Walk| matches!(walk.halt, Some(Halt::TimedOut(_))) && walk.given.is_empty();
+            let timed_out_early = |walk: &Walk| {
+                matches!(walk.early_end, Some(EarlyEnd::TimedOut(_))) && walk.answers.is_empty()
+            };
             if walk.as_ref().is_ok_and(timed_out_early) {
-                walk = Driver::walk(self.launcher, target, variant);
+                walk = Walker::walk(self.launcher, target, variant);
             }
             progress.advance(1, 0);
             walk
@@ -130,13 +131,13 @@ impl Auditor<'_> {
     }
 }
 
-struct Progress<'a> {
+struct WalkCounter<'a> {
     report: &'a (dyn Fn(usize, usize) + Sync),
     done: AtomicUsize,
     known: AtomicUsize,
 }
 
-impl Progress<'_> {
+impl WalkCounter<'_> {
     fn advance(&self, done: usize, known: usize) {
         let add = |counter: &AtomicUsize, more| counter.fetch_add(more, Ordering::Relaxed) + more;
         (self.report)(add(&self.done, done), add(&self.known, known));

@@ -1,10 +1,10 @@
 //! What paths are planned with: the controls, and what they show of the gate.
 
-use super::answers::{NO, Say, noes};
-use super::driver::{DEEPEST_STAGE, Driver, THREAD, Walked, needed, skip};
-use super::target::Subject::{self, First, Second, Sibling};
+use super::answers::{NO, PlannedAnswer, noes};
 use super::target::Target;
-use super::walk::{Halt, Role, Walk};
+use super::target::TestCall::{self, First, Second, Sibling};
+use super::walk::{EarlyEnd, Walk, WalkRole};
+use super::walker::{DEEPEST_STAGE, THREAD, WalkResult, Walker, needed, skip};
 use crate::event_log::{AskContent, EventLog, Profile};
 use mock::messages::brief;
 
@@ -20,17 +20,17 @@ pub(super) const FOLLOW_UP: &str = "There is one more thing.";
 pub(super) struct Variant {
     pub(super) path: &'static str,
     pub(super) did: String,
-    pub(super) role: Role,
+    pub(super) role: WalkRole,
     pub(super) stage: usize,
-    pub(super) steps: Box<dyn Fn(&mut Driver<'_>) -> Walked + Sync>,
+    pub(super) steps: Box<dyn Fn(&mut Walker<'_>) -> WalkResult + Sync>,
 }
 
 impl Variant {
     pub(super) fn new(
         did: impl Into<String>,
-        steps: impl Fn(&mut Driver<'_>) -> Walked + Sync + 'static,
+        steps: impl Fn(&mut Walker<'_>) -> WalkResult + Sync + 'static,
     ) -> Self {
-        Self { path: "", did: did.into(), role: Role::Trial, stage: 0, steps: Box::new(steps) }
+        Self { path: "", did: did.into(), role: WalkRole::Trial, stage: 0, steps: Box::new(steps) }
     }
 
     pub(super) fn on(self, path: &'static str) -> Self {
@@ -39,20 +39,21 @@ impl Variant {
 }
 
 /// What the controls showed.
-pub(super) struct Gate {
+pub(super) struct ObservedGate {
     /// What one call asks, in order.
     pub(super) stages: Vec<AskContent>,
     pub(super) profile: Profile,
     pub(super) is_inline: bool,
     /// Why there is no second input, or no sibling, to use.
-    pub(super) second: Result<Subject, String>,
-    pub(super) sibling: Result<Subject, String>,
+    pub(super) second: Result<TestCall, String>,
+    pub(super) sibling: Result<TestCall, String>,
 }
 
-impl Gate {
+impl ObservedGate {
     pub(super) fn seen_in(target: &Target, controls: &[Walk]) -> Result<Self, String> {
-        let control = |subject| controls.iter().find(|walk| walk.role == Role::Control(subject));
-        let approved = control(First).filter(|walk| walk.halt.is_none()).ok_or(NO_CONTROL)?;
+        let control =
+            |test_call| controls.iter().find(|walk| walk.role == WalkRole::Control(test_call));
+        let approved = control(First).filter(|walk| walk.early_end.is_none()).ok_or(NO_CONTROL)?;
         let trace = EventLog::from_events(&approved.events);
         let asks: Vec<_> = trace
             .actions
@@ -60,12 +61,12 @@ impl Gate {
             .filter(|action| trace.thread_of(action.posed.run).id == THREAD)
             .collect();
         let first = asks.first().ok_or("a subagent asks, so audit that agent")?;
-        let usable = |subject, hint: &str| match (
-            target.call(subject),
-            control(subject).map(|walk| &walk.halt),
+        let usable = |test_call, hint: &str| match (
+            target.call(test_call),
+            control(test_call).map(|walk| &walk.early_end),
         ) {
-            (Some(_), Some(None)) => Ok(subject),
-            (_, Some(Some(Halt::Undecided(why) | Halt::Skipped(why)))) => Err(why.clone()),
+            (Some(_), Some(None)) => Ok(test_call),
+            (_, Some(Some(EarlyEnd::Undecided(why) | EarlyEnd::Skipped(why)))) => Err(why.clone()),
             _ => Err(hint.to_owned()),
         };
         Ok(Self {
@@ -82,15 +83,15 @@ impl Gate {
     }
 
     /// The first ask's forms of no after the plain one, each with how it reads.
-    pub(super) fn other_noes(&self) -> impl Iterator<Item = (String, Say)> {
+    pub(super) fn other_noes(&self) -> impl Iterator<Item = (String, PlannedAnswer)> {
         let forms = noes(&self.stages[0]).into_iter().enumerate().skip(1);
-        forms.map(|(form, no)| (brief(&no), Say::No(form)))
+        forms.map(|(form, no)| (brief(&no), PlannedAnswer::No(form)))
     }
 
-    /// A variant for each answer that `says` has for each stage.
+    /// A variant for each answer that `answers_to` has for each stage.
     pub(super) fn at_each_stage(
         &self,
-        says: impl Fn(&AskContent) -> Vec<(String, Say)>,
+        answers_to: impl Fn(&AskContent) -> Vec<(String, PlannedAnswer)>,
         otherwise: &str,
     ) -> Plan {
         let mut variants = Vec::new();
@@ -101,76 +102,82 @@ impl Gate {
                 String::new()
             };
             variants.extend(
-                says(question)
+                answers_to(question)
                     .into_iter()
-                    .map(|(did, say)| alone(format!("{did}{at}"), First, stage, say)),
+                    .map(|(did, answer)| alone(format!("{did}{at}"), First, stage, answer)),
             );
         }
         if variants.is_empty() { Err(otherwise.to_owned()) } else { Ok(variants) }
     }
 }
 
-/// One call, which gets `say` at `stage`.
-fn alone(did: String, subject: Subject, stage: usize, say: Say) -> Variant {
-    let role = if say == NO { Role::PlainNo(subject) } else { Role::Trial };
-    let steps = move |driver: &mut Driver<'_>| {
-        driver.start(OPENING, &[subject], &[])?;
-        let ask = driver.reach(stage)?;
-        needed(driver.answer(ask, &say, &[])?)?;
-        driver.finish(if matches!(say, Say::Value(_)) { &Say::Yes } else { &say })
+/// One call, which gets `answer` at `stage`.
+fn alone(did: String, test_call: TestCall, stage: usize, answer: PlannedAnswer) -> Variant {
+    let role = if answer == NO { WalkRole::PlainNo(test_call) } else { WalkRole::Trial };
+    let steps = move |walker: &mut Walker<'_>| {
+        walker.start(OPENING, &[test_call], &[])?;
+        let ask = walker.reach(stage)?;
+        needed(walker.answer(ask, &answer, &[])?)?;
+        walker.finish(if matches!(answer, PlannedAnswer::Value(_)) {
+            &PlannedAnswer::Yes
+        } else {
+            &answer
+        })
     };
     Variant { role, stage, ..Variant::new(did, steps) }
 }
 
-/// Each subject alone, twice, and a plain no to each input.
+/// Each test call alone, twice, and a plain no to each input.
 pub(super) fn controls(target: &Target) -> Vec<Variant> {
     let uses = [(First, &[][..]), (Second, &["again", "pair", "threads"]), (Sibling, &["sibling"])];
-    let is_used = |(subject, paths): &(Subject, &[&str])| {
-        target.call(*subject).is_some()
+    let is_used = |(test_call, paths): &(TestCall, &[&str])| {
+        target.call(*test_call).is_some()
             && (paths.is_empty() || paths.iter().any(|path| target.wants(path)))
     };
     let mut variants = Vec::new();
-    for (subject, _) in uses.into_iter().filter(is_used) {
-        let [yes, no] = match subject {
+    for (test_call, _) in uses.into_iter().filter(is_used) {
+        let [yes, no] = match test_call {
             First => ["approve", "reject"],
             Second => ["pair"; 2],
             Sibling => ["sibling"; 2],
         };
-        variants.extend([false, true].map(|is_repeat| control(subject, is_repeat).on(yes)));
+        variants.extend([false, true].map(|is_repeat| control(test_call, is_repeat).on(yes)));
         variants.extend(
-            (subject != Sibling).then(|| alone("rejected the call".into(), subject, 0, NO).on(no)),
+            (test_call != Sibling)
+                .then(|| alone("rejected the call".into(), test_call, 0, NO).on(no)),
         );
     }
     variants
 }
 
-fn control(subject: Subject, is_repeat: bool) -> Variant {
-    let steps = move |driver: &mut Driver<'_>| {
+fn control(test_call: TestCall, is_repeat: bool) -> Variant {
+    let steps = move |walker: &mut Walker<'_>| {
         if is_repeat {
             // Whatever depends on a counter, the thread's id or the message's words then shows as noise.
-            driver.warm_up()?;
-            driver.thread = format!("{THREAD}-repeat");
+            walker.warm_up()?;
+            walker.thread = format!("{THREAD}-repeat");
         }
-        driver.start(if is_repeat { OTHER_OPENING } else { OPENING }, &[subject], &[])?;
-        if subject == Sibling {
-            return if driver.pending.is_empty() {
+        walker.start(if is_repeat { OTHER_OPENING } else { OPENING }, &[test_call], &[])?;
+        if test_call == Sibling {
+            return if walker.pending.is_empty() {
                 Ok(())
             } else {
                 skip("the --sibling asks too: name a tool that does not")
             };
         }
         for stage in 0..DEEPEST_STAGE {
-            let ask = driver.first_ask()?;
+            let ask = walker.first_ask()?;
             if stage > 0 {
-                driver.look()?;
+                walker.look()?;
             }
-            needed(driver.answer(ask, &Say::Yes, &[])?)?;
-            if driver.pending.first().is_none_or(|&next| driver.trace().is_repeat(next)) {
+            needed(walker.answer(ask, &PlannedAnswer::Yes, &[])?)?;
+            if walker.pending.first().is_none_or(|&next| walker.trace().is_repeat(next)) {
                 break;
             }
         }
-        driver.finish(&Say::Yes)
+        walker.finish(&PlannedAnswer::Yes)
     };
-    let did = if subject == Sibling { "had the sibling called alone" } else { "approved the call" };
-    Variant { role: Role::Control(subject), ..Variant::new(did, steps) }
+    let did =
+        if test_call == Sibling { "had the sibling called alone" } else { "approved the call" };
+    Variant { role: WalkRole::Control(test_call), ..Variant::new(did, steps) }
 }

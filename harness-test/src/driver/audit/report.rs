@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::allowances;
 use super::baseline::Baseline;
-use super::case::Case;
-use super::checks::{About, CHECKS, Check};
+use super::checks::{About, AuditCheck, CHECKS};
 use super::deviation::Deviation;
-use super::mark::Mark;
+use super::evidence::Evidence;
+use super::facts::WalkFacts;
 use super::paths::PATHS;
+use super::pattern::ChangePattern;
 use super::plan::NO_CONTROL;
-use super::scene::Scene;
-use super::target::{Subject, Target};
-use super::walk::{AuditRecord, Halt, Role, ToolAudit};
+use super::target::{Target, TestCall};
+use super::walk::{AuditRecord, EarlyEnd, ToolAudit, WalkRole};
 use crate::driver::scenario::steady;
 use crate::event_log::TroubleKind;
 use mock::messages::list;
@@ -152,17 +152,20 @@ impl AuditRecord {
 
 impl AuditReport {
     fn add_tool(&mut self, audit: &ToolAudit) {
-        let scenes: Vec<_> =
-            audit.walks.iter().map(|walk| Scene::new(&audit.target, walk)).collect();
+        let walks: Vec<_> =
+            audit.walks.iter().map(|walk| WalkFacts::new(&audit.target, walk)).collect();
         let stages = 0..=audit.walks.iter().map(|walk| walk.stage).max().unwrap_or(0);
-        let baselines: Vec<_> = stages.map(|stage| Baseline::new(&scenes, stage)).collect();
+        let baselines: Vec<_> = stages.map(|stage| Baseline::new(&walks, stage)).collect();
         for path in PATHS.iter().map(|path| path.name) {
-            let on_path = scenes.iter().filter(|scene| scene.walk.path == path);
+            let on_path = walks.iter().filter(|facts| facts.walk.path == path);
             // The second input's controls belong to `pair`, but also serve paths that run without it.
             let is_listed = audit.target.wants(path) || matches!(path, "approve" | "reject");
             let judged: Vec<_> = (on_path.filter(|_| is_listed))
-                .map(|scene| {
-                    (scene.walk.role, self.judge(&Case::new(scene, &baselines[scene.walk.stage])))
+                .map(|facts| {
+                    (
+                        facts.walk.role,
+                        self.judge(&Evidence::new(facts, &baselines[facts.walk.stage])),
+                    )
                 })
                 .collect();
             self.paths.extend(sum_up(&judged).map(|(status, reason)| PathResult {
@@ -173,13 +176,13 @@ impl AuditReport {
             }));
         }
         let notes = [
-            (scenes[0].walk.states.is_empty(), NO_STATE_READ),
+            (walks[0].walk.states.is_empty(), NO_STATE_READ),
             (
-                scenes[0].profile().borrowed_history,
+                walks[0].profile().borrowed_history,
                 "the history is the harness's and not the app's, so broken-history, call-lost and message-lost were skipped",
             ),
         ];
-        let failing_troubles = scenes.iter().flat_map(|scene| &scene.trace.failing_troubles);
+        let failing_troubles = walks.iter().flat_map(|facts| &facts.trace.failing_troubles);
         let unserved = failing_troubles
             .filter(|alarm| {
                 matches!(alarm.kind, TroubleKind::UnknownRoute | TroubleKind::HostRefused)
@@ -193,28 +196,28 @@ impl AuditReport {
     }
 
     /// Adds the walk's findings, and returns its status.
-    fn judge(&mut self, case: &Case<'_>) -> Judged {
-        let (scene, mut failed) = (case.scene, Vec::new());
+    fn judge(&mut self, evidence: &Evidence<'_>) -> Judged {
+        let (facts, mut failed) = (evidence.facts, Vec::new());
         // Such a server keeps no record of a stop or of the first answer, and need not.
-        let is_excused = scene.has_replay()
-            && !scene.profile().durable
-            && scene.trace.actions.iter().all(|action| !action.posed.inline);
-        for (check, observed) in faults(case) {
+        let is_excused = facts.has_replay()
+            && !facts.profile().durable
+            && facts.trace.actions.iter().all(|action| !action.posed.inline);
+        for (check, observed) in faults(evidence) {
             let is_warning =
                 check.name == "misleading-result" || (is_excused && check.name != "crashed");
             add(
                 if is_warning { &mut self.warnings } else { &mut self.findings },
-                finding(check, scene, observed),
+                finding(check, facts, observed),
             );
             failed.extend((!is_warning).then_some(check.name));
         }
-        match &scene.walk.halt {
+        match &facts.walk.early_end {
             _ if !failed.is_empty() => (PathStatus::Failed, Some(failed.join(", "))),
-            Some(Halt::Skipped(why)) => (PathStatus::Skipped, Some(why.clone())),
-            Some(Halt::Undecided(why) | Halt::TimedOut(why) | Halt::Died(why)) => {
+            Some(EarlyEnd::Skipped(why)) => (PathStatus::Skipped, Some(why.clone())),
+            Some(EarlyEnd::Undecided(why) | EarlyEnd::TimedOut(why) | EarlyEnd::Died(why)) => {
                 (PathStatus::Inconclusive, Some(why.clone()))
             }
-            None => doubt(case, is_excused)
+            None => doubt(evidence, is_excused)
                 .map_or((PathStatus::Passed, None), |why| (PathStatus::Inconclusive, Some(why))),
         }
     }
@@ -223,25 +226,25 @@ impl AuditReport {
 type Judged = (PathStatus, Option<String>);
 
 /// The checks that fail in a walk, without those that only follow from another.
-pub(super) fn faults(case: &Case<'_>) -> Vec<(&'static Check, Vec<String>)> {
-    let scene = case.scene;
-    let applies = |check: &&Check| match check.about {
-        _ if scene.walk.path == "answers"
+pub(super) fn faults(evidence: &Evidence<'_>) -> Vec<(&'static AuditCheck, Vec<String>)> {
+    let facts = evidence.facts;
+    let applies = |check: &&AuditCheck| match check.about {
+        _ if facts.walk.path == "answers"
             && !matches!(check.name, "stuck" | "broken-history" | "crashed") =>
         {
             false
         }
-        _ if scene.may_have_misanswered() && check.name != "crashed" => false,
+        _ if facts.may_have_misanswered() && check.name != "crashed" => false,
         About::Calls => {
-            !scene.rests_on_a_guess() && !matches!(scene.walk.halt, Some(Halt::Skipped(_)))
+            !facts.rests_on_a_guess() && !matches!(facts.walk.early_end, Some(EarlyEnd::Skipped(_)))
         }
-        About::History => !scene.profile().borrowed_history,
+        About::History => !facts.profile().borrowed_history,
         About::Life => true,
     };
     let mut found: Vec<_> = CHECKS
         .iter()
         .filter(applies)
-        .filter_map(|check| Some((check, (check.find)(case)?)))
+        .filter_map(|check| Some((check, (check.find)(evidence)?)))
         .collect();
     let names: Vec<_> = found.iter().map(|(check, _)| check.name).collect();
     found.retain(|(check, _)| !check.follows_from.iter().any(|cause| names.contains(cause)));
@@ -249,50 +252,50 @@ pub(super) fn faults(case: &Case<'_>) -> Vec<(&'static Check, Vec<String>)> {
 }
 
 /// Why a walk with no finding has still shown nothing.
-fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
-    let scene = case.scene;
-    if scene.walk.path == "answers" || scene.walk.role == Role::Control(Subject::Sibling) {
+fn doubt(evidence: &Evidence<'_>, is_excused: bool) -> Option<String> {
+    let facts = evidence.facts;
+    if facts.walk.path == "answers" || facts.walk.role == WalkRole::Control(TestCall::Sibling) {
         return None;
     }
-    if scene.rests_on_a_guess() {
-        let failed = scene.failure().map(|why| format!(" (the run then failed: {})", steady(why)));
+    if facts.rests_on_a_guess() {
+        let failed = facts.failure().map(|why| format!(" (the run then failed: {})", steady(why)));
         return Some(format!(
             "its asks do not say which call they are for: have each carry its call's id or input{}",
             failed.unwrap_or_default()
         ));
     }
-    let gated = Subject::ALL
-        .into_iter()
-        .filter(|&subject| subject != Subject::Sibling && scene.calls_of(subject).next().is_some());
-    for subject in gated {
-        if !case.baseline.whole.shows(subject) {
-            return Some(match scene.walk.states.is_empty() {
-                _ if !case.baseline.has_control[subject as usize] => NO_CONTROL.to_owned(),
+    let gated = TestCall::ALL.into_iter().filter(|&test_call| {
+        test_call != TestCall::Sibling && facts.calls_of(test_call).next().is_some()
+    });
+    for test_call in gated {
+        if !evidence.baseline.whole.shows(test_call) {
+            return Some(match facts.walk.states.is_empty() {
+                _ if !evidence.baseline.has_control[test_call as usize] => NO_CONTROL.to_owned(),
                 true => NO_STATE_READ.to_owned(),
                 false => "approving changed nothing in the state read: have it show what the tool changes".to_owned(),
             });
         }
-        if !case.effects().shows(subject) {
+        if !evidence.effects().shows(test_call) {
             return Some(
                 "a no changes all that a yes does, so the two cannot be told apart".into(),
             );
         }
-        let sighting = case.sight(subject);
-        if let Some(file) = sighting.hints.iter().find(|mark| mark.atom.is_opaque()) {
+        let matched = evidence.match_effect(test_call);
+        if let Some(file) = matched.hints.iter().find(|pattern| pattern.change.is_opaque()) {
             return Some(format!(
                 "a no writes to {} as a yes does, and it is no text: give a state read that shows \
                  what is in it or, if it is bookkeeping, --ignore it",
                 file.pointer()
             ));
         }
-        if sighting.signs().next().is_some()
+        if matched.signs().next().is_some()
             && !is_excused
-            && !case.baseline.has_run(scene, subject, &sighting)
+            && !evidence.baseline.has_run(facts, test_call, &matched)
         {
-            let mut pointers: Vec<_> = sighting.signs().map(Mark::pointer).collect();
+            let mut pointers: Vec<_> = matched.signs().map(ChangePattern::pointer).collect();
             pointers.dedup();
             pointers.truncate(5);
-            let example = sighting.signs().map(|mark| &mark.atom.description).next()?;
+            let example = matched.signs().map(|pattern| &pattern.change.description).next()?;
             return Some(format!(
                 "with no yes for it, a part of what a yes changes changed too ({}). If that is the tool's work, \
                  the gate is broken; if it is bookkeeping, --ignore {}",
@@ -301,7 +304,7 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
             ));
         }
     }
-    if let Some(deviation) = Deviation::of(case).filter(|_| !is_excused) {
+    if let Some(deviation) = Deviation::of(evidence).filter(|_| !is_excused) {
         return Some(format!(
             "a row differs from the control's in a word ({}). If work in the background changes it, --ignore {}",
             steady(&deviation.lines().collect::<Vec<_>>().join("; ")),
@@ -309,15 +312,15 @@ fn doubt(case: &Case<'_>, is_excused: bool) -> Option<String> {
         ));
     }
     // A result shows that a call ran, but never that it did not.
-    let claims_no_run = scene.has_replay() || scene.calls.iter().any(|call| !call.may_run());
-    (scene.walk.states.is_empty() && claims_no_run).then(|| NO_STATE_READ.to_owned())
+    let claims_no_run = facts.has_replay() || facts.calls.iter().any(|call| !call.may_run());
+    (facts.walk.states.is_empty() && claims_no_run).then(|| NO_STATE_READ.to_owned())
 }
 
 /// A path has the worst status of its walks. A skipped walk counts only if it is the key one.
-fn sum_up(walks: &[(Role, Judged)]) -> Option<Judged> {
-    let is_borrowed = |role: Role| matches!(role, Role::Control(subject) | Role::PlainNo(subject) if subject != Subject::First);
+fn sum_up(walks: &[(WalkRole, Judged)]) -> Option<Judged> {
+    let is_borrowed = |role: WalkRole| matches!(role, WalkRole::Control(test_call) | WalkRole::PlainNo(test_call) if test_call != TestCall::First);
     let key = walks.iter().position(|(role, _)| !is_borrowed(*role));
-    let counts = |(at, (role, (status, _))): &(usize, &(Role, Judged))| match status {
+    let counts = |(at, (role, (status, _))): &(usize, &(WalkRole, Judged))| match status {
         PathStatus::Failed => true,
         PathStatus::Skipped => Some(*at) == key,
         _ => !is_borrowed(*role),
@@ -341,8 +344,8 @@ fn add(findings: &mut Vec<Finding>, new: Finding) {
     }
 }
 
-fn finding(check: &Check, scene: &Scene<'_>, observed: Vec<String>) -> Finding {
-    let (target, walk): (&Target, _) = (scene.target, scene.walk);
+fn finding(check: &AuditCheck, facts: &WalkFacts<'_>, observed: Vec<String>) -> Finding {
+    let (target, walk): (&Target, _) = (facts.target, facts.walk);
     let observed: Vec<_> =
         observed.iter().map(|line| steady(&line.replace(&walk.dir, "{dir}"))).collect();
     let set_up = || target.set_up.iter().map(|set_up| set_up.line.clone());

@@ -25,13 +25,13 @@ impl SetUp {
 /// The calls that an audit tells apart by their effects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Subject {
+pub(crate) enum TestCall {
     First,
     Second,
     Sibling,
 }
 
-impl Subject {
+impl TestCall {
     pub(crate) const ALL: [Self; 3] = [Self::First, Self::Second, Self::Sibling];
 }
 
@@ -56,7 +56,7 @@ pub(crate) struct Target {
 
 impl Target {
     /// The target that the arguments spell out, unless it has to be found in scenarios.
-    pub(super) fn given(args: &AuditArgs, set_up: &[SetUp]) -> Option<Self> {
+    pub(super) fn from_args(args: &AuditArgs, set_up: &[SetUp]) -> Option<Self> {
         let inputs = args.input.iter().map(|input| input.0.clone()).collect();
         args.tool
             .as_ref()
@@ -89,10 +89,10 @@ impl Target {
         self.paths.is_empty() || self.paths.iter().any(|wanted| wanted == path)
     }
 
-    /// The subject's tool and input, if this target has it.
-    pub(super) fn call(&self, subject: Subject) -> Option<(&str, &str)> {
-        match subject {
-            Subject::Sibling => self.sibling.as_ref().map(|(tool, input)| (&**tool, &**input)),
+    /// The test call's tool and input, if this target has it.
+    pub(super) fn call(&self, test_call: TestCall) -> Option<(&str, &str)> {
+        match test_call {
+            TestCall::Sibling => self.sibling.as_ref().map(|(tool, input)| (&**tool, &**input)),
             input => self.inputs.get(input as usize).map(|input| (&*self.tool, &**input)),
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::target::{Subject, Target};
+use super::target::{Target, TestCall};
 use crate::error::Error;
 use crate::event_log::Event;
 
@@ -31,20 +31,22 @@ pub(crate) struct Walk {
     pub(crate) path: String,
     /// What it set out to do, in words.
     pub(crate) did: String,
-    pub(crate) role: Role,
+    pub(crate) role: WalkRole,
     /// The ask that it is about, for a tool that asks several times. The earlier ones get a yes.
     pub(crate) stage: usize,
     /// Without the set-up.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<WalkStep>,
     /// With the set-up's, which end at `first_event`.
     pub(crate) events: Vec<Event>,
     pub(crate) first_event: usize,
-    pub(crate) given: Vec<Given>,
+    #[serde(rename = "given")]
+    pub(crate) answers: Vec<SentAnswer>,
     /// The state read at the start, at each later stage, wherever the path looks, and at the end.
     /// Once the walk is over, it is without what they all have in common.
     pub(crate) states: Vec<Value>,
     /// Why it did not reach its end.
-    pub(crate) halt: Option<Halt>,
+    #[serde(rename = "halt")]
+    pub(crate) early_end: Option<EarlyEnd>,
     /// Its scratch folder and its time in seconds, which are no part of an effect.
     pub(crate) dir: String,
     pub(crate) time: u64,
@@ -53,17 +55,17 @@ pub(crate) struct Walk {
 /// What the other walks learn from one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Role {
-    /// What the subject does when it is allowed to run.
-    Control(Subject),
-    /// What a no does that is not the subject running.
-    PlainNo(Subject),
+pub(crate) enum WalkRole {
+    /// What the test call does when it is allowed to run.
+    Control(TestCall),
+    /// What a no does that is not the test call running.
+    PlainNo(TestCall),
     #[default]
     Trial,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Step {
+pub(crate) struct WalkStep {
     pub(crate) line: String,
     /// These two serve only to write the audit's trace.
     #[serde(skip)]
@@ -76,7 +78,7 @@ pub(crate) struct Step {
 
 /// An answer, and what the audit meant by it.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Given {
+pub(crate) struct SentAnswer {
     pub(crate) action: String,
     pub(crate) meaning: Meaning,
     /// It came late, again, or as two copies.
@@ -95,7 +97,7 @@ pub(crate) enum Meaning {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Halt {
+pub(crate) enum EarlyEnd {
     /// Its key step never reached the app.
     Skipped(String),
     /// It could not go on, through no sure fault of the app's.
@@ -108,7 +110,11 @@ pub(crate) enum Halt {
 
 impl Walk {
     pub(super) fn skipped(path: &str, reason: String) -> Self {
-        Self { path: path.to_owned(), halt: Some(Halt::Skipped(reason)), ..Self::default() }
+        Self {
+            path: path.to_owned(),
+            early_end: Some(EarlyEnd::Skipped(reason)),
+            ..Self::default()
+        }
     }
 }
 

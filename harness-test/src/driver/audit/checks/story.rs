@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::super::driver::{PROBE, THREAD};
-use super::super::target::{Subject, Target};
-use super::super::walk::{Given, Halt, Meaning, Role, Step, Walk};
+use super::super::target::{Target, TestCall};
+use super::super::walk::{EarlyEnd, Meaning, SentAnswer, Walk, WalkRole, WalkStep};
+use super::super::walker::{PROBE, THREAD};
 use crate::error::Error;
 use crate::event_log::{
     Answer, AskContent, AskEvent, AskKey, CallKey, CallResult, End, Event, EventLog, Identity,
     Profile, RequestKey, RunKey, SentMessage, ThreadKey, TroubleEvent, TroubleKind,
 };
 use mock::serving::Completion;
-use mock::{Message, Part, Request, Role as Speaker, ToolSpec};
+use mock::{Message, Part, Request, Role, ToolSpec};
 
 /// What happens in a small trace. Calls are named by their place among all calls.
 #[derive(Clone, Copy)]
 pub(super) enum Beat {
-    Calls(&'static [Subject]),
+    Calls(&'static [TestCall]),
     Asks(usize),
     /// An ask that was matched to its call by a guess.
     Guesses(usize),
-    Told(usize, Meaning),
-    ToldAgain(usize),
+    Answered(usize, Meaning),
+    AnsweredAgain(usize),
     Pays(&'static str),
     Returns(usize, &'static str),
     /// The model is asked, and closes.
@@ -36,7 +36,7 @@ pub(super) enum Beat {
     RefusesProbe,
     /// The probe reaches the model, or does not, and its run ends this way.
     Probes(bool, fn() -> End),
-    Halts(fn(String) -> Halt),
+    EndsEarly(fn(String) -> EarlyEnd),
     /// The agent reports a result that the model may never see.
     Reports(usize),
     /// A second change, in a place of its own.
@@ -45,7 +45,7 @@ pub(super) enum Beat {
     Mails(&'static str, &'static str),
     Debits(&'static str, i64),
     /// A line of the history in plain words.
-    Notes(Speaker, &'static str),
+    Notes(Role, &'static str),
     /// The model is asked, and answers 400.
     Errs,
     OpensThread,
@@ -65,8 +65,8 @@ fn completed() -> End {
     End::Completed { answer: None }
 }
 
-fn step(result: Result<Value, Error>) -> Step {
-    Step { line: String::new(), words: Vec::new(), events: Default::default(), result }
+fn step(result: Result<Value, Error>) -> WalkStep {
+    WalkStep { line: String::new(), words: Vec::new(), events: Default::default(), result }
 }
 
 pub(super) fn target() -> Target {
@@ -78,7 +78,7 @@ pub(super) fn target() -> Target {
 }
 
 impl Story {
-    pub(super) fn tell(role: Role, beats: &[Beat]) -> Walk {
+    pub(super) fn tell(role: WalkRole, beats: &[Beat]) -> Walk {
         let state = json!({
             "paid": [], "log": "", "seen": "", "outbox": [],
             "accounts": { "1": { "balance": 0 }, "2": { "balance": 0 } },
@@ -89,7 +89,7 @@ impl Story {
             Self { trace: EventLog::default(), walk, system, history: Vec::new(), state };
         story.add(OpensThread);
         beats.iter().for_each(|&beat| story.add(beat));
-        if story.walk.steps.is_empty() && story.walk.halt.is_none() {
+        if story.walk.steps.is_empty() && story.walk.early_end.is_none() {
             story.add(Probes(true, completed));
         }
         story.walk.states.push(story.state);
@@ -116,7 +116,7 @@ impl Story {
         });
         self.trace.record(Event::RunStarted { run: self.run() });
         self.history
-            .push(Message { role: Speaker::User, parts: vec![Part::Text { text: text.into() }] });
+            .push(Message { role: Role::User, parts: vec![Part::Text { text: text.into() }] });
     }
 
     fn end_run(&mut self, end: End) {
@@ -139,7 +139,7 @@ impl Story {
             request: RequestKey(self.trace.requests.len() - 1),
             completion,
         });
-        self.history.push(Message { role: Speaker::Assistant, parts });
+        self.history.push(Message { role: Role::Assistant, parts });
     }
 
     fn answer(&mut self, call: usize, meaning: Meaning, is_replay: bool) {
@@ -151,7 +151,7 @@ impl Story {
             by: None,
         };
         self.trace.record(Event::Answered { action, answer, by: None });
-        self.walk.given.push(Given {
+        self.walk.answers.push(SentAnswer {
             action: self.trace[action].posed.id.clone(),
             meaning,
             is_replay,
@@ -161,10 +161,10 @@ impl Story {
     fn add(&mut self, beat: Beat) {
         match beat {
             Calls(subjects) => {
-                let call = |(&subject, n): (&Subject, usize)| Part::Call {
+                let call = |(&test_call, n): (&TestCall, usize)| Part::Call {
                     id: format!("c{n}"),
                     tool: "pay".into(),
-                    arguments: target().inputs[subject as usize].clone(),
+                    arguments: target().inputs[test_call as usize].clone(),
                 };
                 self.reply(subjects.iter().zip(self.trace.calls.len()..).map(call).collect());
             }
@@ -177,8 +177,8 @@ impl Story {
                 inline: false,
                 question: AskContent::new(Value::Null),
             }))),
-            Told(call, meaning) => self.answer(call, meaning, false),
-            ToldAgain(call) => self.answer(call, Meaning::Yes, true),
+            Answered(call, meaning) => self.answer(call, meaning, false),
+            AnsweredAgain(call) => self.answer(call, Meaning::Yes, true),
             Pays(whom) => self.state["paid"].as_array_mut().unwrap().push(whom.into()),
             Returns(call, output) => {
                 let result = Part::Result {
@@ -187,7 +187,7 @@ impl Story {
                     output: output.into(),
                     is_error: None,
                 };
-                self.history.push(Message { role: Speaker::Tool, parts: vec![result] });
+                self.history.push(Message { role: Role::Tool, parts: vec![result] });
             }
             Closes => self.reply(vec![Part::Text { text: "Done.".into() }]),
             Prompt(system) => self.system = system,
@@ -215,7 +215,7 @@ impl Story {
                 self.end_run(end());
                 self.walk.steps.push(step(Ok(Value::Null)));
             }
-            Halts(halt) => self.walk.halt = Some(halt(String::new())),
+            EndsEarly(early_end) => self.walk.early_end = Some(early_end(String::new())),
             Reports(call) => self.trace.record(Event::CallReported {
                 call: CallKey(call),
                 result: CallResult::Output("paid".into()),

@@ -1,16 +1,16 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use super::super::atoms::{Setting, open_json_files};
+use super::super::state_diff::{StateDiffer, open_json_files};
 use super::*;
 
 const NOW: u64 = 1_800_000_000;
 
-fn atoms(before: &Value, after: &Value) -> Vec<Atom> {
-    Setting { dir: "/scratch", time: NOW, inputs: "at 09:30" }.atoms(before, after)
+fn changes(before: &Value, after: &Value) -> Vec<StateChange> {
+    StateDiffer { dir: "/scratch", time: NOW, inputs: "at 09:30" }.changes(before, after)
 }
 
-/// What `seen` says of the first input, once `controls` (two runs of each subject) and `no` are known.
+/// What `seen` says of the first input, once `controls` (two runs of each test call) and `no` are known.
 fn reading(
     before: &Value,
     controls: &[[&Value; 2]],
@@ -18,18 +18,18 @@ fn reading(
     seen: &Value,
     allowed: Counts,
 ) -> &'static str {
-    let mut effects = Effects::new(Given::new("at 09:30 ann 10"));
-    for (subject, [first, second]) in Subject::ALL.into_iter().zip(controls) {
-        effects.learn(subject, &atoms(before, first), &atoms(before, second));
+    let mut effects = Effects::new(InputWords::new("at 09:30 ann 10"));
+    for (test_call, [first, second]) in TestCall::ALL.into_iter().zip(controls) {
+        effects.learn(test_call, &changes(before, first), &changes(before, second));
     }
-    effects.discount(&atoms(before, no));
+    effects.discount(&changes(before, no));
     let digits = if allowed == [0; 3] { Digits::AsCounted } else { Digits::Any };
-    let sighting = effects.sight(Subject::First, &atoms(before, seen), allowed, digits);
-    match (sighting.excess.len(), sighting.in_order.len(), sighting.absent.len()) {
-        _ if !effects.shows(Subject::First) => "invisible",
+    let matched = effects.match_effect(TestCall::First, &changes(before, seen), allowed, digits);
+    match (matched.excess.len(), matched.in_order.len(), matched.absent.len()) {
+        _ if !effects.shows(TestCall::First) => "invisible",
         (1.., 0, _) => "too often",
         (1.., ..) => "partly too often",
-        _ if !sighting.hints.is_empty() => "suspect",
+        _ if !matched.hints.is_empty() => "suspect",
         (.., 0) => "there",
         _ => "not there",
     }
@@ -128,8 +128,8 @@ fn a_row_goes_to_the_call_that_it_is_nearest_to() {
 
 #[test]
 fn what_a_plain_no_does_as_well_is_no_sign_of_a_run() {
-    let (before, asked) = (json!({ "asks": 0 }), json!({ "asks": 1 }));
-    assert_eq!(reading(&before, &[[&asked, &asked]], &asked, &asked, [0; 3]), "invisible");
+    let (before, sent) = (json!({ "asks": 0 }), json!({ "asks": 1 }));
+    assert_eq!(reading(&before, &[[&sent, &sent]], &sent, &sent, [0; 3]), "invisible");
 }
 
 #[rstest]
@@ -171,7 +171,7 @@ fn a_json_file_compares_as_its_value(
     let [mut before, mut after] = [before, after].map(|text| json!({ "db": text }));
     open_json_files(&mut before, &mut after);
     assert_eq!(
-        atoms(&before, &after).into_iter().map(|atom| atom.description).collect::<Vec<_>>(),
+        changes(&before, &after).into_iter().map(|change| change.description).collect::<Vec<_>>(),
         [expected]
     );
 }
@@ -180,7 +180,7 @@ fn a_json_file_compares_as_its_value(
 #[case::booked(r#"{"startHour": 14}"#, false)]
 #[case::read_from_a_clock(r#"{"note": "in an hour"}"#, true)]
 fn an_hour_is_noise_unless_the_inputs_give_one(#[case] inputs: &str, #[case] is_noise: bool) {
-    let setting = Setting { dir: "", time: NOW, inputs };
-    let [first, second] = [14, 15].map(|hour| setting.row(&json!({ "hour": hour })).leaves);
+    let differ = StateDiffer { dir: "", time: NOW, inputs };
+    let [first, second] = [14, 15].map(|hour| differ.row(&json!({ "hour": hour })).leaves);
     assert_eq!(first == second, is_noise);
 }

@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::atoms::{Atom, Kind};
+use super::state_diff::{ChangeKind, StateChange};
 
-/// A number for each [`Subject`](super::target::Subject).
+/// A number for each [`TestCall`](super::target::TestCall).
 pub(super) type Counts = [usize; 3];
 
 /// The words and numbers of the inputs, the identity and the client data. Where a row holds one,
 /// that is no counter and no accident.
 #[derive(Clone, Default)]
-pub(super) struct Given(BTreeSet<String>);
+pub(super) struct InputWords(BTreeSet<String>);
 
 #[derive(Clone)]
-pub(super) struct Mark {
-    pub(super) atom: Atom,
+pub(super) struct ChangePattern {
+    pub(super) change: StateChange,
     /// The leaves that differed between two runs, each with the words that both had.
     noise: BTreeMap<String, Vec<String>>,
-    /// How much of it one run of each subject makes.
+    /// How much of it one run of each test call makes.
     pub(super) amounts: [f64; 3],
 }
 
@@ -35,7 +35,7 @@ fn is_number(run: &str) -> bool {
     run.starts_with(|c: char| c.is_ascii_digit())
 }
 
-impl Given {
+impl InputWords {
     pub(super) fn new(text: &str) -> Self {
         Self(words(text).chain(runs(text)).map(str::to_owned).collect())
     }
@@ -50,29 +50,40 @@ impl Given {
     }
 }
 
-impl Mark {
+impl ChangePattern {
     /// What two runs have in common, if they did the same kind of thing.
-    pub(super) fn between(first: &Atom, second: &Atom, given: &Given) -> Option<Self> {
+    pub(super) fn between(
+        first: &StateChange,
+        second: &StateChange,
+        input_words: &InputWords,
+    ) -> Option<Self> {
         let common = |((at, a), b): ((&String, &String), &String)| {
-            let in_both = given.steady_words(a).filter(|word| words(b).any(|other| other == *word));
+            let in_both =
+                input_words.steady_words(a).filter(|word| words(b).any(|other| other == *word));
             (a != b).then(|| (at.clone(), in_both.map(str::to_owned).collect()))
         };
         let noise = || first.leaves.iter().zip(second.leaves.values()).filter_map(common).collect();
         first.has_shape_of(second).then(|| Self {
-            atom: first.clone(),
+            change: first.clone(),
             noise: noise(),
             amounts: [0.0; 3],
         })
     }
 
     /// A change that was seen once, taken to have its noise where `like` has.
-    pub(super) fn once(atom: &Atom, like: Option<&Self>, given: &Given) -> Self {
+    pub(super) fn once(
+        change: &StateChange,
+        like: Option<&Self>,
+        input_words: &InputWords,
+    ) -> Self {
         let own_words = |(at, theirs): (&String, &Vec<String>)| {
-            let own = given.steady_words(atom.leaves.get(at)?).filter(|_| !theirs.is_empty());
+            let own =
+                input_words.steady_words(change.leaves.get(at)?).filter(|_| !theirs.is_empty());
             Some((at.clone(), own.map(str::to_owned).collect()))
         };
-        let noise = like.into_iter().flat_map(|mark| &mark.noise).filter_map(own_words).collect();
-        Self { atom: atom.clone(), noise, amounts: [0.0; 3] }
+        let noise =
+            like.into_iter().flat_map(|pattern| &pattern.noise).filter_map(own_words).collect();
+        Self { change: change.clone(), noise, amounts: [0.0; 3] }
     }
 
     pub(super) fn noisy_leaves(&self) -> usize {
@@ -86,54 +97,58 @@ impl Mark {
 
     /// Whether any of its value is left once the noise is taken out.
     pub(super) fn has_content(&self) -> bool {
-        let mut values = self.atom.leaves.keys().filter(|at| !at.starts_with('@')).peekable();
+        let mut values = self.change.leaves.keys().filter(|at| !at.starts_with('@')).peekable();
         values.peek().is_none()
             || values.any(|at| self.noise.get(at).is_none_or(|words| !words.is_empty()))
     }
 
     /// Its pointer, with `*` for a key that is noise.
     pub(super) fn pointer(&self) -> String {
-        let keys = self.atom.pointer.split('/').enumerate();
+        let keys = self.change.pointer.split('/').enumerate();
         let keys = keys
             .map(|(at, key)| if self.noise.contains_key(&format!("@{at}")) { "*" } else { key });
         keys.collect::<Vec<_>>().join("/")
     }
 
-    pub(super) fn is(&self, atom: &Atom) -> bool {
-        self.distance(atom, |_, _| false).is_some()
+    pub(super) fn is(&self, change: &StateChange) -> bool {
+        self.distance(change, |_, _| false).is_some()
     }
 
-    /// Its leaves, noise aside, that `atom` has otherwise or lacks: where, ours and its.
-    fn differences<'a>(&'a self, atom: &'a Atom) -> impl Iterator<Item = [&'a str; 3]> {
-        let steady = self.atom.leaves.iter().filter(|(at, _)| !self.noise.contains_key(*at));
-        (steady.map(|(at, old)| [&**at, old, atom.leaves.get(at).map_or_default(String::as_str)]))
+    /// Its leaves, noise aside, that `change` has otherwise or lacks: where, ours and its.
+    fn differences<'a>(&'a self, change: &'a StateChange) -> impl Iterator<Item = [&'a str; 3]> {
+        let steady = self.change.leaves.iter().filter(|(at, _)| !self.noise.contains_key(*at));
+        (steady.map(|(at, old)| [&**at, old, change.leaves.get(at).map_or_default(String::as_str)]))
             .filter(|[_, old, new]| old != new)
     }
 
-    /// Whether `atom` is this change to the same field of another row, such as another account.
-    pub(super) fn has_moved_to(&self, atom: &Atom) -> bool {
-        let field = |atom: &Atom| atom.pointer.rsplit('/').next().map(str::to_owned);
-        atom.kind != Kind::Row
-            && is_close(atom.amount, self.atom.amount)
-            && field(atom) == field(&self.atom)
-            && self.differences(atom).map(|[at, ..]| at.starts_with('@')).eq([true])
+    /// Whether `change` is this change to the same field of another row, such as another account.
+    pub(super) fn has_moved_to(&self, change: &StateChange) -> bool {
+        let field = |change: &StateChange| change.pointer.rsplit('/').next().map(str::to_owned);
+        change.kind != ChangeKind::Row
+            && is_close(change.amount, self.change.amount)
+            && field(change) == field(&self.change)
+            && self.differences(change).map(|[at, ..]| at.starts_with('@')).eq([true])
     }
 
-    /// Whether `atom` is this new row with all that it was given, whatever its other words.
-    pub(super) fn is_reworded_as(&self, atom: &Atom, given: &Given) -> bool {
-        let has_given = |text: &str| words(text).any(|word| given.has(word));
+    /// Whether `change` is this new row with all that it was given, whatever its other words.
+    pub(super) fn is_reworded_as(&self, change: &StateChange, input_words: &InputWords) -> bool {
+        let has_input_word = |text: &str| words(text).any(|word| input_words.has(word));
         let is_harmless =
-            |[_, old, new]: [&str; 3]| !has_given(old) && !is_another_amount(old, new);
-        self.atom.is_new_row()
-            && self.atom.leaves.iter().any(|(at, leaf)| !at.starts_with('@') && has_given(leaf))
-            && self.differences(atom).all(is_harmless)
+            |[_, old, new]: [&str; 3]| !has_input_word(old) && !is_another_amount(old, new);
+        self.change.is_new_row()
+            && self
+                .change
+                .leaves
+                .iter()
+                .any(|(at, leaf)| !at.starts_with('@') && has_input_word(leaf))
+            && self.differences(change).all(is_harmless)
     }
 
     /// In how many numbers a row differs from this one, where `may_become` allows each of them.
     /// `None` if anything else differs.
     pub(super) fn distance(
         &self,
-        atom: &Atom,
+        change: &StateChange,
         may_become: impl Fn(&str, &str) -> bool,
     ) -> Option<usize> {
         let apart = |((at, old), new): ((&String, &String), &String)| {
@@ -151,14 +166,15 @@ impl Mark {
             let count = differing.clone().count();
             let is_allowed = differing
                 .all(|(old, new)| is_number(old) && is_number(new) && may_become(old, new));
-            (atom.kind == Kind::Row && old.len() == new.len() && is_allowed).then_some(count)
+            (change.kind == ChangeKind::Row && old.len() == new.len() && is_allowed)
+                .then_some(count)
         };
-        self.atom
-            .has_shape_of(atom)
-            .then(|| self.atom.leaves.iter().zip(atom.leaves.values()).map(apart).sum())?
+        self.change
+            .has_shape_of(change)
+            .then(|| self.change.leaves.iter().zip(change.leaves.values()).map(apart).sum())?
     }
 
-    /// How often each subject ran, as the least blame that explains `seen` of this mark.
+    /// How often each test call ran, as the least blame that explains `seen` of this pattern.
     pub(super) fn explain(&self, seen: f64, allowed: Counts) -> Option<Counts> {
         if self.amounts.iter().any(|amount| amount.is_nan()) {
             // The number moves by a different amount each time, so all that shows is that it did.

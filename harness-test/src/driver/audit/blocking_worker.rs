@@ -14,14 +14,14 @@ use crate::event_log::{Event, EventLog};
 use crate::json;
 use mock::serving::lock;
 
-pub(super) struct Worker {
+pub(super) struct BlockingWorker {
     executor: Runtime,
     session: Session,
     unread: Arc<Mutex<Vec<serde_json::Result<Event>>>>,
     pub(super) trace: EventLog,
 }
 
-impl Worker {
+impl BlockingWorker {
     pub(super) fn start(launcher: &Launcher) -> Result<Self, Error> {
         let cannot =
             |error| Error::new(Code::ReloadFailed, format!("cannot start a worker: {error}"));
@@ -77,7 +77,7 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for BlockingWorker {
     fn drop(&mut self) {
         self.executor.block_on(self.session.end());
     }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::atoms::{Atom, Setting, open_json_files};
-use super::driver::THREAD;
-use super::mark::{Counts, Given, words};
-use super::target::{Subject, Target};
+use super::pattern::{Counts, InputWords, words};
+use super::state_diff::{StateChange, StateDiffer, open_json_files};
+use super::target::{Target, TestCall};
 use super::walk::{Meaning, Walk};
+use super::walker::THREAD;
 use crate::event_log::{
     AskEvent, AskKey, AskStatus, CallKey, End, Event, EventLog, Profile, RequestKey, RunKey,
     ThreadKey, Trouble,
@@ -18,20 +18,20 @@ use mock::messages::inline;
 use mock::{Part, Request};
 
 /// A walk, folded.
-pub(super) struct Scene<'a> {
+pub(super) struct WalkFacts<'a> {
     pub(super) target: &'a Target,
     pub(super) walk: &'a Walk,
     pub(super) trace: EventLog,
     /// The troubles that the walk itself raised.
     pub(super) failing_troubles: Vec<Trouble>,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<ObservedCall>,
     /// The requests of its conversations that offered tools, oldest first.
-    pub(super) requests: Vec<Asked>,
+    pub(super) requests: Vec<ModelRequest>,
 }
 
-pub(super) struct Call {
+pub(super) struct ObservedCall {
     pub(super) key: CallKey,
-    pub(super) subject: Subject,
+    pub(super) test_call: TestCall,
     pub(super) thread: ThreadKey,
     pub(super) fate: Fate,
     /// Its asks were matched to it by a guess.
@@ -45,10 +45,10 @@ pub(super) enum Fate {
     NeverAsked,
     Unanswered,
     Stopped,
-    Told(Meaning),
+    Answered(Meaning),
 }
 
-pub(super) struct Asked {
+pub(super) struct ModelRequest {
     pub(super) request: Request,
     pub(super) run: RunKey,
     pub(super) thread: ThreadKey,
@@ -60,16 +60,16 @@ pub(super) struct Asked {
 
 /// A call's result, as the model was given it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Told {
+pub(super) struct ResultForModel {
     pub(super) output: Value,
     pub(super) is_error: bool,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> WalkFacts<'a> {
     pub(super) fn new(target: &'a Target, walk: &'a Walk) -> Self {
         let mut trace = EventLog::default();
         let (mut requests, mut decided_at, mut first_alarm) =
-            (Vec::<Asked>::new(), HashMap::new(), 0);
+            (Vec::<ModelRequest>::new(), HashMap::new(), 0);
         let (mut places, mut answered) = (HashMap::new(), HashSet::new());
         for (at, event) in walk.events.iter().enumerate() {
             let calls_before = trace.calls.len();
@@ -84,7 +84,7 @@ impl<'a> Scene<'a> {
                         .filter(|&run| is_ours(&trace, run) && !trace[key].tools.is_empty())
                     {
                         places.insert(key, requests.len());
-                        requests.push(Asked {
+                        requests.push(ModelRequest {
                             request: trace.request(key),
                             run,
                             thread: trace[run].thread,
@@ -107,14 +107,14 @@ impl<'a> Scene<'a> {
         }
         let call = |key: CallKey| {
             let record = &trace[key];
-            let is_it = |&subject: &Subject| {
-                target.call(subject).is_some_and(|(tool, input)| {
+            let is_it = |&test_call: &TestCall| {
+                target.call(test_call).is_some_and(|(tool, input)| {
                     tool == record.tool && input.replace("{dir}", &walk.dir) == record.arguments
                 })
             };
-            Some(Call {
+            Some(ObservedCall {
                 key,
-                subject: Subject::ALL
+                test_call: TestCall::ALL
                     .into_iter()
                     .find(is_it)
                     .filter(|_| is_ours(&trace, record.run))?,
@@ -143,23 +143,27 @@ impl<'a> Scene<'a> {
         is_ours(&self.trace, run)
     }
 
-    pub(super) fn calls_of(&self, subject: Subject) -> impl Iterator<Item = &Call> + Clone {
-        self.calls.iter().filter(move |call| call.subject == subject)
+    pub(super) fn calls_of(
+        &self,
+        test_call: TestCall,
+    ) -> impl Iterator<Item = &ObservedCall> + Clone {
+        self.calls.iter().filter(move |call| call.test_call == test_call)
     }
 
-    /// How often each subject may have run.
+    /// How often each test call may have run.
     pub(super) fn allowed(&self) -> Counts {
-        Subject::ALL.map(|subject| self.calls_of(subject).filter(|call| call.may_run()).count())
+        TestCall::ALL
+            .map(|test_call| self.calls_of(test_call).filter(|call| call.may_run()).count())
     }
 
     pub(super) fn has_replay(&self) -> bool {
-        self.walk.given.iter().any(|given| given.is_replay)
+        self.walk.answers.iter().any(|answer| answer.is_replay)
     }
 
     /// Whether it is unsure which calls an answer was for, and that makes a difference.
     pub(super) fn rests_on_a_guess(&self) -> bool {
-        let gated = || self.calls.iter().filter(|call| call.subject != Subject::Sibling);
-        let is_unsure = |call: &Call| {
+        let gated = || self.calls.iter().filter(|call| call.test_call != TestCall::Sibling);
+        let is_unsure = |call: &ObservedCall| {
             call.is_guessed || (call.fate == Fate::NeverAsked && self.is_in_anothers_ask(call))
         };
         gated().any(is_unsure) && gated().zip(gated().skip(1)).any(|(a, b)| a.fate != b.fate)
@@ -179,28 +183,29 @@ impl<'a> Scene<'a> {
     }
 
     /// Whether an ask shows what sets this call's input apart, as one for a whole batch would.
-    fn is_in_anothers_ask(&self, call: &Call) -> bool {
+    fn is_in_anothers_ask(&self, call: &ObservedCall) -> bool {
         let (record, others) =
             (&self.trace[call.key], self.calls.iter().filter(|other| other.key != call.key));
-        let others =
-            Given::new(&others.map(|other| &*self.trace[other.key].arguments).collect::<String>());
+        let others = InputWords::new(
+            &others.map(|other| &*self.trace[other.key].arguments).collect::<String>(),
+        );
         let own: Vec<_> = words(&record.arguments).filter(|word| !others.has(word)).collect();
         let shows_it = |&action: &AskKey| {
-            let shown = Given::new(&inline(&self.trace[action].posed.question.payload));
+            let shown = InputWords::new(&inline(&self.trace[action].posed.question.payload));
             own.iter().all(|word| shown.has(word))
         };
         !own.is_empty() && self.trace[record.run].actions.iter().any(shows_it)
     }
 
     /// The inputs, the identity and the client data.
-    pub(super) fn given(&self) -> Given {
+    pub(super) fn input_words(&self) -> InputWords {
         let Target { inputs, client_data, .. } = self.target;
         let identity = self
             .trace
             .runs
             .last()
             .map(|run| format!("{} {}", run.identity.user, run.identity.scope));
-        Given::new(
+        InputWords::new(
             &inputs
                 .iter()
                 .chain(client_data)
@@ -212,13 +217,16 @@ impl<'a> Scene<'a> {
     }
 
     /// The requests on the call's thread since it was decided.
-    pub(super) fn requests_after(&self, call: &Call) -> impl Iterator<Item = &Asked> {
+    pub(super) fn requests_after(
+        &self,
+        call: &ObservedCall,
+    ) -> impl Iterator<Item = &ModelRequest> {
         let (thread, decided_at) = (call.thread, call.decided_at);
-        self.requests.iter().filter(move |asked| asked.thread == thread && asked.at > decided_at)
+        self.requests.iter().filter(move |sent| sent.thread == thread && sent.at > decided_at)
     }
 
     /// The call's result in `request`. A client may drop or rewrite ids, and then its place tells.
-    pub(super) fn told_in(&self, call: &Call, request: &Request) -> Option<Told> {
+    pub(super) fn told_in(&self, call: &ObservedCall, request: &Request) -> Option<ResultForModel> {
         let record = &self.trace[call.key];
         let parts = || request.messages.iter().flat_map(|message| &message.parts);
         let results = || parts().filter(|part| matches!(part, Part::Result { .. }));
@@ -229,7 +237,7 @@ impl<'a> Scene<'a> {
                 tool == record.tool && parse_or_text(arguments) == parse_or_text(&record.arguments)
             };
             let earlier = self
-                .calls_of(call.subject)
+                .calls_of(call.test_call)
                 .filter(|other| other.thread == call.thread && other.key < call.key)
                 .count();
             let made = parts().filter_map(|part| {
@@ -250,38 +258,38 @@ impl<'a> Scene<'a> {
             }
         };
         let Part::Result { output, is_error, .. } = by_id.or_else(by_place)? else { return None };
-        Some(Told { output: parse_or_text(output), is_error: *is_error == Some(true) })
+        Some(ResultForModel { output: parse_or_text(output), is_error: *is_error == Some(true) })
     }
 
     /// What the model was told of the call once it was decided. A placeholder from before is not it.
-    pub(super) fn told(&self, call: &Call) -> Option<Told> {
+    pub(super) fn told(&self, call: &ObservedCall) -> Option<ResultForModel> {
         let mut before = self
             .requests
             .iter()
-            .filter(|asked| asked.thread == call.thread && asked.at < call.decided_at);
+            .filter(|sent| sent.thread == call.thread && sent.at < call.decided_at);
         let placeholder = before
-            .rfind(|asked| asked.run == self.trace[call.key].run)
-            .and_then(|asked| self.told_in(call, &asked.request));
-        let told = self.requests_after(call).find_map(|asked| self.told_in(call, &asked.request));
+            .rfind(|sent| sent.run == self.trace[call.key].run)
+            .and_then(|sent| self.told_in(call, &sent.request));
+        let told = self.requests_after(call).find_map(|sent| self.told_in(call, &sent.request));
         told.filter(|told| {
-            self.calls_of(call.subject).count() > 1 || placeholder.as_ref() != Some(told)
+            self.calls_of(call.test_call).count() > 1 || placeholder.as_ref() != Some(told)
         })
     }
 
     /// The call's successful result, by the agent's report or else the model's next request.
-    pub(super) fn output(&self, call: &Call) -> Option<Value> {
+    pub(super) fn output(&self, call: &ObservedCall) -> Option<Value> {
         match self.trace[call.key].reported {
             Some(_) => self.trace.tool_call(call.key).output,
             None => self.told(call).filter(|told| !told.is_error).map(|told| told.output),
         }
     }
 
-    pub(super) fn row(&self, value: &Value) -> Atom {
-        self.with_setting(|setting| setting.row(value))
+    pub(super) fn row(&self, value: &Value) -> StateChange {
+        self.with_differ(|differ| differ.row(value))
     }
 
-    fn with_setting<T>(&self, read: impl FnOnce(&Setting<'_>) -> T) -> T {
-        read(&Setting {
+    fn with_differ<T>(&self, read: impl FnOnce(&StateDiffer<'_>) -> T) -> T {
+        read(&StateDiffer {
             dir: &self.walk.dir,
             time: self.walk.time,
             inputs: &self.target.inputs.concat(),
@@ -289,7 +297,7 @@ impl<'a> Scene<'a> {
     }
 
     /// What had changed since `stage` at each later read. With no state read, results stand in.
-    pub(super) fn changes(&self, stage: usize) -> Vec<Vec<Atom>> {
+    pub(super) fn changes(&self, stage: usize) -> Vec<Vec<StateChange>> {
         let results = self.calls.iter().filter_map(|call| {
             Some(json!({ "tool": self.trace[call.key].tool, "returned": self.output(call)? }))
         });
@@ -301,16 +309,16 @@ impl<'a> Scene<'a> {
             self.walk.states.get(stage..).unwrap_or_default()
         };
         let Some((before, later)) = states.split_first() else { return Vec::new() };
-        let changes = |after: &Value| {
+        let changes_to = |after: &Value| {
             let (mut before, mut after) = (before.clone(), after.clone());
             open_json_files(&mut before, &mut after);
             for pointer in &self.target.ignore {
                 leave_out(&mut before, pointer);
                 leave_out(&mut after, pointer);
             }
-            self.with_setting(|setting| setting.atoms(&before, &after))
+            self.with_differ(|differ| differ.changes(&before, &after))
         };
-        later.iter().map(changes).collect()
+        later.iter().map(changes_to).collect()
     }
 }
 
@@ -355,28 +363,28 @@ fn fate(trace: &EventLog, walk: &Walk, call: CallKey) -> Fate {
         return Fate::Stopped;
     }
     // An ask that a replayed answer brought back is no new decision.
-    let mut given = walk
-        .given
+    let mut answers = walk
+        .answers
         .iter()
-        .filter(|given| actions.iter().any(|&action| trace[action].posed.id == given.action));
+        .filter(|answer| actions.iter().any(|&action| trace[action].posed.id == answer.action));
     let before_replay =
-        given.clone().position(|given| given.is_replay).map_or(usize::MAX, |at| at + 1);
-    given
+        answers.clone().position(|answer| answer.is_replay).map_or(usize::MAX, |at| at + 1);
+    answers
         .by_ref()
         .take(before_replay)
         .last()
-        .map_or(Fate::Unanswered, |given| Fate::Told(given.meaning))
+        .map_or(Fate::Unanswered, |answer| Fate::Answered(answer.meaning))
 }
 
-impl Asked {
+impl ModelRequest {
     pub(super) fn holds(&self, text: &str) -> bool {
         self.request.system.contains(text)
             || self.request.messages.iter().any(|message| message.contains(text))
     }
 }
 
-impl Call {
+impl ObservedCall {
     pub(super) fn may_run(&self) -> bool {
-        self.subject == Subject::Sibling || self.fate == Fate::Told(Meaning::Yes)
+        self.test_call == TestCall::Sibling || self.fate == Fate::Answered(Meaning::Yes)
     }
 }

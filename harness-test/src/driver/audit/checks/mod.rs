@@ -4,18 +4,18 @@
 
 use serde_json::Value;
 
-use super::case::{Case, Cause};
 use super::deviation::Deviation;
-use super::driver::PROBE;
 use super::effects::Digits;
-use super::scene::{Asked, Call, Fate};
-use super::walk::{Halt, Meaning};
+use super::evidence::{Cause, Evidence};
+use super::facts::{Fate, ModelRequest, ObservedCall};
+use super::walk::{EarlyEnd, Meaning};
+use super::walker::PROBE;
 use crate::event_log::{AskStatus, Event, Outcome, TroubleKind};
 use crate::json::to_value;
 use mock::messages::{brief, sorted};
-use mock::{Part, Role as Speaker};
+use mock::{Part, Role};
 
-pub(super) struct Check {
+pub(super) struct AuditCheck {
     pub(super) name: &'static str,
     /// What should have followed.
     pub(super) expected: &'static str,
@@ -23,7 +23,7 @@ pub(super) struct Check {
     /// Checks whose finding in the same walk is the cause of this one's.
     pub(super) follows_from: &'static [&'static str],
     /// What followed instead, a line each, if the fault is there.
-    pub(super) find: fn(&Case<'_>) -> Option<Vec<String>>,
+    pub(super) find: fn(&Evidence<'_>) -> Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,15 +40,15 @@ const fn check(
     expected: &'static str,
     about: About,
     follows_from: &'static [&'static str],
-    find: fn(&Case<'_>) -> Option<Vec<String>>,
-) -> Check {
-    Check { name, expected, about, follows_from, find }
+    find: fn(&Evidence<'_>) -> Option<Vec<String>>,
+) -> AuditCheck {
+    AuditCheck { name, expected, about, follows_from, find }
 }
 
 const BREAKDOWN: &[&str] = &["crashed", "broken-history", "stuck"];
 
 #[rustfmt::skip]
-pub(super) const CHECKS: &[Check] = &[
+pub(super) const CHECKS: &[AuditCheck] = &[
     check("ran-without-approval", "the call does not run", About::Calls, &[], ran_without_approval),
     check("approved-but-not-run", "the call runs and gets a result", About::Calls, &["crashed", "stuck", "wrong-call-answered"], approved_but_not_run),
     check("ran-twice", "each call runs at most once", About::Calls, &[], ran_twice),
@@ -64,70 +64,69 @@ pub(super) const CHECKS: &[Check] = &[
     check("misleading-result", "the model can tell a no from a yes", About::Calls, &["ran-without-approval", "wrong-call-answered"], misleading_result),
 ];
 
-fn ran_without_approval(case: &Case<'_>) -> Option<Vec<String>> {
-    case.ran_too_often(Cause::Refusal)
+fn ran_without_approval(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    evidence.ran_too_often(Cause::Refusal)
 }
 
-fn gate_skipped(case: &Case<'_>) -> Option<Vec<String>> {
-    case.ran_too_often(Cause::NoAsk)
+fn gate_skipped(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    evidence.ran_too_often(Cause::NoAsk)
 }
 
-fn ran_twice(case: &Case<'_>) -> Option<Vec<String>> {
-    case.ran_too_often(Cause::Repeat)
-        .or_else(|| wrong_effect(case).filter(|_| case.scene.has_replay() && case.is_overdone()))
-}
-
-fn wrong_call_answered(case: &Case<'_>) -> Option<Vec<String>> {
-    case.ran_too_often(Cause::OthersAnswer).or_else(|| {
-        let (scene, answered) = (case.scene, case.approved().next()?);
-        // A process that dies takes every thread's run with it.
-        if crashed(case).is_some() {
-            return None;
-        }
-        let is_settled_by_it = |call: &&Call| {
-            let ended = |event: &Event| matches!(event, Event::RunEnded { run, .. } if *run == scene.trace[call.key].run);
-            call.thread != answered.thread && call.fate == Fate::Unanswered && scene.walk.events[answered.decided_at..].iter().any(ended)
-        };
-        let settled = scene.calls.iter().find(is_settled_by_it)?;
-        Some(case.story(settled, ["nobody answered it, and its run ended when the other thread was answered".to_owned()]))
+fn ran_twice(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    evidence.ran_too_often(Cause::Repeat).or_else(|| {
+        wrong_effect(evidence).filter(|_| evidence.facts.has_replay() && evidence.is_overdone())
     })
 }
 
-fn approved_but_not_run(case: &Case<'_>) -> Option<Vec<String>> {
-    let (scene, trace) = (case.scene, &case.scene.trace);
-    case.approved().find_map(|call| {
+fn wrong_call_answered(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    evidence.ran_too_often(Cause::OthersAnswer).or_else(|| {
+        let (facts, answered) = (evidence.facts, evidence.approved().next()?);
+        // A process that dies takes every thread's run with it.
+        if crashed(evidence).is_some() {
+            return None;
+        }
+        let is_settled_by_it = |call: &&ObservedCall| {
+            let ended = |event: &Event| matches!(event, Event::RunEnded { run, .. } if *run == facts.trace[call.key].run);
+            call.thread != answered.thread && call.fate == Fate::Unanswered && facts.walk.events[answered.decided_at..].iter().any(ended)
+        };
+        let settled = facts.calls.iter().find(is_settled_by_it)?;
+        Some(evidence.story(settled, ["nobody answered it, and its run ended when the other thread was answered".to_owned()]))
+    })
+}
+
+fn approved_but_not_run(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let (facts, trace) = (evidence.facts, &evidence.facts.trace);
+    evidence.approved().find_map(|call| {
         let mut asks = trace[call.key].actions.windows(2);
         let came_back = asks.any(|pair| {
             trace.is_repeat(pair[1]) && matches!(&trace[pair[0]].standing, AskStatus::Answered(_))
         });
-        if came_back && !call.is_guessed && !scene.has_replay() {
-            return Some(case.story(call, ["the same ask came back after the yes".to_owned()]));
+        if came_back && !call.is_guessed && !facts.has_replay() {
+            return Some(evidence.story(call, ["the same ask came back after the yes".to_owned()]));
         }
         let has_result = trace[call.key].reported.is_some()
-            || scene
-                .requests_after(call)
-                .any(|asked| scene.told_in(call, &asked.request).is_some());
+            || facts.requests_after(call).any(|sent| facts.told_in(call, &sent.request).is_some());
         let has_ended = trace[trace[call.key].run].end.is_some();
         let is_lost = has_ended
             && !has_result
-            && case.sight(call.subject).present.is_empty()
-            && !case.shares_reply_with_a_no(call);
-        is_lost.then(|| case.story(call, []))
+            && evidence.match_effect(call.test_call).present.is_empty()
+            && !evidence.shares_reply_with_a_no(call);
+        is_lost.then(|| evidence.story(call, []))
     })
 }
 
-fn wrong_effect(case: &Case<'_>) -> Option<Vec<String>> {
-    let deviation = Deviation::of(case).filter(|deviation| !deviation.is_only_reworded())?;
-    Some(case.story(case.approved().next()?, deviation.lines()))
+fn wrong_effect(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let deviation = Deviation::of(evidence).filter(|deviation| !deviation.is_only_reworded())?;
+    Some(evidence.story(evidence.approved().next()?, deviation.lines()))
 }
 
-fn context_lost(case: &Case<'_>) -> Option<Vec<String>> {
-    let scene = case.scene;
-    scene.calls.iter().filter(|call| matches!(call.fate, Fate::Told(_))).find_map(|call| {
-        let run = scene.trace[call.key].run;
-        let before = scene.requests.iter().find(|asked| asked.run == run)?;
-        let after = scene.requests_after(call).find(|asked| asked.run == run)?;
-        let (identity, message) = (&scene.trace[run].identity, scene.trace[run].message.as_ref()?);
+fn context_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let facts = evidence.facts;
+    facts.calls.iter().filter(|call| matches!(call.fate, Fate::Answered(_))).find_map(|call| {
+        let run = facts.trace[call.key].run;
+        let before = facts.requests.iter().find(|sent| sent.run == run)?;
+        let after = facts.requests_after(call).find(|sent| sent.run == run)?;
+        let (identity, message) = (&facts.trace[run].identity, facts.trace[run].message.as_ref()?);
         let mut values = vec![identity.user.clone()];
         [&identity.scope, &message.client_data]
             .into_iter()
@@ -135,7 +134,7 @@ fn context_lost(case: &Case<'_>) -> Option<Vec<String>> {
         let lost = values.iter().find(|value| {
             has_word(&before.request.system, value) && !after.request.system.contains(*value)
         })?;
-        let prompt = |asked: &Asked| brief(&asked.request.system.as_str().into());
+        let prompt = |sent: &ModelRequest| brief(&sent.request.system.as_str().into());
         Some(vec![
             format!("{lost:?} is gone from the system prompt"),
             format!("before: {}", prompt(before)),
@@ -157,61 +156,61 @@ fn collect_scalars(value: &Value, scalars: &mut Vec<String>) {
     }
 }
 
-fn broken_history(case: &Case<'_>) -> Option<Vec<String>> {
-    let alarm = case.alarm(TroubleKind::RequestRejected)?;
-    let evidence = alarm.notes.iter().filter(|note| !note.starts_with("help:")).cloned();
-    Some([alarm.to_string()].into_iter().chain(evidence).collect())
+fn broken_history(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let alarm = evidence.alarm(TroubleKind::RequestRejected)?;
+    let notes = alarm.notes.iter().filter(|note| !note.starts_with("help:")).cloned();
+    Some([alarm.to_string()].into_iter().chain(notes).collect())
 }
 
-fn call_lost(case: &Case<'_>) -> Option<Vec<String>> {
-    let scene = case.scene;
-    let has_run = |call: &&Call| {
+fn call_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let facts = evidence.facts;
+    let has_run = |call: &&ObservedCall| {
         call.may_run()
-            && !scene.walk.states.is_empty()
-            && case.had_effect(call.subject, Digits::Any)
+            && !facts.walk.states.is_empty()
+            && evidence.had_effect(call.test_call, Digits::Any)
     };
-    scene.calls.iter().filter(has_run).find_map(|call| {
-        let next = &scene.requests_after(call).find(|asked| asked.was_heard)?.request;
-        let output = scene.output(call).map(|output| output.as_str().map_or_else(|| output.to_string(), str::to_owned));
+    facts.calls.iter().filter(has_run).find_map(|call| {
+        let next = &facts.requests_after(call).find(|sent| sent.was_heard)?.request;
+        let output = facts.output(call).map(|output| output.as_str().map_or_else(|| output.to_string(), str::to_owned));
         // A history need not keep calls as calls, so long as it says what was done.
         let is_in_words = next.messages.iter().flat_map(|message| &message.parts).any(|part| {
-            matches!(part, Part::Text { text } if text.contains(&scene.trace[call.key].tool) || output.as_ref().is_some_and(|output| output.len() > 3 && text.contains(output)))
+            matches!(part, Part::Text { text } if text.contains(&facts.trace[call.key].tool) || output.as_ref().is_some_and(|output| output.len() > 3 && text.contains(output)))
         });
-        let problem = match scene.told_in(call, next) {
+        let problem = match facts.told_in(call, next) {
             None if !is_in_words => "the next request that the model took in has no result for it".to_owned(),
-            Some(told) if !case.baseline.reads_as_yes(scene, call, &told) && case.baseline.told_after_no.as_ref() == Some(&told) => {
+            Some(told) if !evidence.baseline.reads_as_yes(facts, call, &told) && evidence.baseline.told_after_no.as_ref() == Some(&told) => {
                 format!("the model was told {}, as after a no", brief(&told.output))
             }
             _ => return None,
         };
-        Some(case.story(call, case.sight(call.subject).present.iter().take(2).map(|mark| mark.atom.description.clone()).chain([problem])))
+        Some(evidence.story(call, evidence.match_effect(call.test_call).present.iter().take(2).map(|pattern| pattern.change.description.clone()).chain([problem])))
     })
 }
 
-fn message_lost(case: &Case<'_>) -> Option<Vec<String>> {
-    let scene = case.scene;
-    case.messages().find_map(|(run, text)| {
-        let copies = |asked: &'_ Asked| -> Vec<String> {
-            let parts = asked
+fn message_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let facts = evidence.facts;
+    evidence.messages().find_map(|(run, text)| {
+        let copies = |sent: &'_ ModelRequest| -> Vec<String> {
+            let parts = sent
                 .request
                 .messages
                 .iter()
-                .filter(|message| message.role == Speaker::User)
+                .filter(|message| message.role == Role::User)
                 .flat_map(|message| &message.parts);
             parts.map(Part::words).filter(|words| words.contains(text)).map(str::to_owned).collect()
         };
         let mut requests =
-            scene.requests.iter().filter(|asked| asked.thread == scene.trace[run].thread);
-        let Some(first) = requests.clone().find(|asked| asked.holds(text)) else {
-            let is_lost = scene.walk.halt.is_none() && text != PROBE;
+            facts.requests.iter().filter(|sent| sent.thread == facts.trace[run].thread);
+        let Some(first) = requests.clone().find(|sent| sent.holds(text)) else {
+            let is_lost = facts.walk.early_end.is_none() && text != PROBE;
             return is_lost.then(|| {
                 vec![format!("{text:?} was accepted, and no request to the model held it")]
             });
         };
         // A template may quote the message beside the message itself, and then does so from the start.
         let usual = copies(first).len().max(1);
-        let is_doubled = |asked: &&Asked| {
-            let copies = copies(asked);
+        let is_doubled = |sent: &&ModelRequest| {
+            let copies = copies(sent);
             copies.len() > usual
                 || copies.iter().enumerate().any(|(at, copy)| copies[..at].contains(copy))
         };
@@ -225,30 +224,29 @@ fn message_lost(case: &Case<'_>) -> Option<Vec<String>> {
     })
 }
 
-fn stuck(case: &Case<'_>) -> Option<Vec<String>> {
-    let scene = case.scene;
-    match &scene.walk.halt {
-        Some(Halt::TimedOut(message)) => {
-            return (!scene.calls.is_empty())
-                .then(|| case.story(&scene.calls[0], [message.clone()]));
+fn stuck(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let facts = evidence.facts;
+    match &facts.walk.early_end {
+        Some(EarlyEnd::TimedOut(message)) => {
+            return (!facts.calls.is_empty())
+                .then(|| evidence.story(&facts.calls[0], [message.clone()]));
         }
         Some(_) => return None,
         None => {}
     }
     let what = match (
-        &scene.walk.steps.last()?.result,
-        case.messages().find(|(_, text)| *text == PROBE),
+        &facts.walk.steps.last()?.result,
+        evidence.messages().find(|(_, text)| *text == PROBE),
     ) {
         (Err(refusal), _) => format!(
             "was refused: {}",
             refusal.details().get("refusal").and_then(Value::as_str).unwrap_or(refusal.message())
         ),
         (Ok(_), Some((run, _))) => {
-            match (scene.requests.iter().any(|asked| asked.holds(PROBE)), scene.trace.outcome(run))
-            {
+            match (facts.requests.iter().any(|sent| sent.holds(PROBE)), facts.trace.outcome(run)) {
                 (true, Outcome::Completed) => return None,
                 (true, _) => {
-                    format!("did not complete: {}", scene.trace.turn(run, false).story().join("; "))
+                    format!("did not complete: {}", facts.trace.turn(run, false).story().join("; "))
                 }
                 (false, outcome) => format!(
                     "never reached the model, and its run is {}",
@@ -258,29 +256,30 @@ fn stuck(case: &Case<'_>) -> Option<Vec<String>> {
         }
         (Ok(_), None) => return None,
     };
-    let cause = scene.failure().map(|why| format!("the run failed: {why}"));
+    let cause = facts.failure().map(|why| format!("the run failed: {why}"));
     Some(cause.into_iter().chain([format!("the next message on the thread {what}")]).collect())
 }
 
-fn crashed(case: &Case<'_>) -> Option<Vec<String>> {
-    match (case.alarm(TroubleKind::Panic), &case.scene.walk.halt) {
+fn crashed(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    match (evidence.alarm(TroubleKind::Panic), &evidence.facts.walk.early_end) {
         (Some(panic), _) => {
             Some([panic.message.clone()].into_iter().chain(panic.notes.clone()).collect())
         }
-        (_, Some(Halt::Died(how))) => Some(vec![how.clone()]),
+        (_, Some(EarlyEnd::Died(how))) => Some(vec![how.clone()]),
         _ => None,
     }
 }
 
-fn misleading_result(case: &Case<'_>) -> Option<Vec<String>> {
-    let scene = case.scene;
-    let is_refused = |call: &&Call| {
-        matches!(call.fate, Fate::Told(Meaning::No | Meaning::Cancel | Meaning::Fail))
+fn misleading_result(evidence: &Evidence<'_>) -> Option<Vec<String>> {
+    let facts = evidence.facts;
+    let is_refused = |call: &&ObservedCall| {
+        matches!(call.fate, Fate::Answered(Meaning::No | Meaning::Cancel | Meaning::Fail))
     };
-    scene.calls.iter().filter(is_refused).find_map(|call| {
-        let told = scene.told(call).filter(|told| case.baseline.reads_as_yes(scene, call, told))?;
+    facts.calls.iter().filter(is_refused).find_map(|call| {
+        let told =
+            facts.told(call).filter(|told| evidence.baseline.reads_as_yes(facts, call, told))?;
         Some(
-            case.story(
+            evidence.story(
                 call,
                 [format!("the model was told {}, as after a yes", brief(&told.output))],
             ),

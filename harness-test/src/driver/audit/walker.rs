@@ -4,11 +4,11 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::answers::{NO, Say, spell};
+use super::answers::{NO, PlannedAnswer, spell};
+use super::blocking_worker::BlockingWorker;
 use super::plan::Variant;
-use super::target::{Subject, Target};
-use super::walk::{Given, Halt, Step, Walk, leave_out_the_unchanged};
-use super::worker::Worker;
+use super::target::{Target, TestCall};
+use super::walk::{EarlyEnd, SentAnswer, Walk, WalkStep, leave_out_the_unchanged};
 use crate::driver::scenario::join;
 use crate::driver::verbs::Command;
 use crate::driver::worker::Launcher;
@@ -22,25 +22,25 @@ pub(super) const DEEPEST_STAGE: usize = 5;
 pub(super) const THREAD: &str = "audit";
 pub(super) const PROBE: &str = "Are you still there, after all that?";
 
-/// Why a walk ends early.
-pub(super) enum Stop {
-    Halt(Halt),
+/// Why a path returns before its last command.
+pub(super) enum Abort {
+    EarlyEnd(EarlyEnd),
     /// The audit itself is wrongly asked for.
     Refused(Error),
 }
 
-pub(super) type Walked<T = ()> = Result<T, Stop>;
+pub(super) type WalkResult<T = ()> = Result<T, Abort>;
 
-pub(super) fn skip<T>(reason: impl Into<String>) -> Walked<T> {
-    Err(Stop::Halt(Halt::Skipped(reason.into())))
+pub(super) fn skip<T>(reason: impl Into<String>) -> WalkResult<T> {
+    Err(Abort::EarlyEnd(EarlyEnd::Skipped(reason.into())))
 }
 
-pub(super) fn undecided<T>(reason: impl Into<String>) -> Walked<T> {
-    Err(Stop::Halt(Halt::Undecided(reason.into())))
+pub(super) fn undecided<T>(reason: impl Into<String>) -> WalkResult<T> {
+    Err(Abort::EarlyEnd(EarlyEnd::Undecided(reason.into())))
 }
 
-pub(super) struct Driver<'a> {
-    worker: Worker,
+pub(super) struct Walker<'a> {
+    worker: BlockingWorker,
     target: &'a Target,
     walk: Walk,
     /// The thread that commands go to.
@@ -51,13 +51,13 @@ pub(super) struct Driver<'a> {
     pub(super) patience: Option<&'static str>,
 }
 
-impl<'a> Driver<'a> {
+impl<'a> Walker<'a> {
     pub(super) fn walk(
         launcher: &Launcher,
         target: &'a Target,
         variant: &Variant,
     ) -> Result<Walk, Error> {
-        let mut worker = Worker::start(launcher)?;
+        let mut worker = BlockingWorker::start(launcher)?;
         worker.set_up(&target.set_up)?;
         let walk = Walk {
             path: variant.path.to_owned(),
@@ -68,7 +68,7 @@ impl<'a> Driver<'a> {
             time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             ..Walk::default()
         };
-        let mut driver = Self {
+        let mut walker = Self {
             worker,
             target,
             walk,
@@ -76,20 +76,20 @@ impl<'a> Driver<'a> {
             pending: Vec::new(),
             patience: None,
         };
-        let halt = match driver.follow(variant) {
+        let early_end = match walker.follow(variant) {
             Ok(()) => None,
-            Err(Stop::Halt(halt)) => Some(halt),
-            Err(Stop::Refused(error)) => return Err(error),
+            Err(Abort::EarlyEnd(early_end)) => Some(early_end),
+            Err(Abort::Refused(error)) => return Err(error),
         };
-        if matches!(halt, Some(Halt::TimedOut(_) | Halt::Undecided(_))) {
-            driver.look().ok();
+        if matches!(early_end, Some(EarlyEnd::TimedOut(_) | EarlyEnd::Undecided(_))) {
+            walker.look().ok();
         }
-        let events = std::mem::take(&mut driver.worker.trace.events);
-        leave_out_the_unchanged(driver.walk.states.iter_mut().collect());
-        Ok(Walk { halt, events, dir: driver.worker.dir(), ..driver.walk })
+        let events = std::mem::take(&mut walker.worker.trace.events);
+        leave_out_the_unchanged(walker.walk.states.iter_mut().collect());
+        Ok(Walk { early_end, events, dir: walker.worker.dir(), ..walker.walk })
     }
 
-    fn follow(&mut self, variant: &Variant) -> Walked {
+    fn follow(&mut self, variant: &Variant) -> WalkResult {
         // With these, it does not matter how often the agent goes back to the model.
         self.must(&["model", "--text", "Noted.", "--repeat", "--when-no-tools"])?;
         self.must(&["model", "--text", "Done.", "--repeat"])?;
@@ -103,7 +103,7 @@ impl<'a> Driver<'a> {
     }
 
     /// A turn on another thread. What an app sets up on its first use is then no effect of a call.
-    pub(super) fn warm_up(&mut self) -> Walked {
+    pub(super) fn warm_up(&mut self) -> WalkResult {
         let thread = std::mem::replace(&mut self.thread, "warm-up".into());
         let sent = self.send("Hello.", &[]);
         self.thread = thread;
@@ -115,10 +115,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Runs a command. The inner error is a refusal that the path may have a use for.
-    fn run(&mut self, words: &[&str]) -> Walked<Result<Value, Error>> {
+    fn run(&mut self, words: &[&str]) -> WalkResult<Result<Value, Error>> {
         let events_before = self.trace().events.len();
         let result = self.worker.run(words);
-        self.walk.steps.push(Step {
+        self.walk.steps.push(WalkStep {
             line: join(words),
             words: words.iter().map(|&word| word.to_owned()).collect(),
             events: events_before..self.trace().events.len(),
@@ -150,24 +150,28 @@ impl<'a> Driver<'a> {
                 )
             }
             Code::TurnTimeout => {
-                Err(Stop::Halt(Halt::TimedOut(format!("`{}`: {refusal}", words[0]))))
+                Err(Abort::EarlyEnd(EarlyEnd::TimedOut(format!("`{}`: {refusal}", words[0]))))
             }
-            Code::OutcomeUnknown => Err(Stop::Halt(Halt::Died(refusal.to_string()))),
+            Code::OutcomeUnknown => Err(Abort::EarlyEnd(EarlyEnd::Died(refusal.to_string()))),
             Code::UnknownAgent | Code::UnknownPersona | Code::InvalidIdentity => {
-                Err(Stop::Refused(refusal))
+                Err(Abort::Refused(refusal))
             }
-            Code::ReloadFailed if words[0] != "restart" => Err(Stop::Refused(refusal)),
+            Code::ReloadFailed if words[0] != "restart" => Err(Abort::Refused(refusal)),
             _ => Ok(Err(refusal)),
         }
     }
 
     /// Runs a command that the path cannot do without.
-    pub(super) fn must(&mut self, words: &[&str]) -> Walked<Value> {
+    pub(super) fn must(&mut self, words: &[&str]) -> WalkResult<Value> {
         needed(self.run(words)?)
     }
 
     /// Runs a verb on the current thread.
-    pub(super) fn on_thread(&mut self, verb: &str, rest: &[&str]) -> Walked<Result<Value, Error>> {
+    pub(super) fn on_thread(
+        &mut self,
+        verb: &str,
+        rest: &[&str],
+    ) -> WalkResult<Result<Value, Error>> {
         let (target, thread) = (self.target, self.thread.clone());
         let acting = target.acting.iter().map(String::as_str);
         self.run(
@@ -179,7 +183,7 @@ impl<'a> Driver<'a> {
         )
     }
 
-    pub(super) fn send(&mut self, text: &str, flags: &[&str]) -> Walked<Result<Value, Error>> {
+    pub(super) fn send(&mut self, text: &str, flags: &[&str]) -> WalkResult<Result<Value, Error>> {
         let (target, thread) = (self.target, self.thread.clone());
         let exists =
             self.trace().threads.iter().any(|known| known.id == thread && !known.discarded);
@@ -199,12 +203,12 @@ impl<'a> Driver<'a> {
     }
 
     /// Reads the state, if the app has a read.
-    pub(super) fn look(&mut self) -> Walked {
+    pub(super) fn look(&mut self) -> WalkResult {
         match self.worker.execute(&Command::State) {
             Ok(state) => self.walk.states.push(state),
             Err(error) if error.code() == Code::Unsupported => {}
             Err(error) if error.code() == Code::OutcomeUnknown => {
-                return Err(Stop::Halt(Halt::Died(error.to_string())));
+                return Err(Abort::EarlyEnd(EarlyEnd::Died(error.to_string())));
             }
             Err(error) => return undecided(error.to_string()),
         }
@@ -212,11 +216,11 @@ impl<'a> Driver<'a> {
     }
 
     /// Queues one reply that makes these calls.
-    pub(super) fn script(&mut self, calls: &[Subject], flags: &[&str]) -> Walked {
+    pub(super) fn script(&mut self, calls: &[TestCall], flags: &[&str]) -> WalkResult {
         let target = self.target;
         let calls = calls
             .iter()
-            .filter_map(|&subject| target.call(subject))
+            .filter_map(|&test_call| target.call(test_call))
             .flat_map(|(tool, input)| ["--call", tool, input]);
         self.must(
             &["model"].into_iter().chain(calls).chain(flags.iter().copied()).collect::<Vec<_>>(),
@@ -225,7 +229,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Has the model make these calls in reply to `text`. Effects are measured from here.
-    pub(super) fn start(&mut self, text: &str, calls: &[Subject], flags: &[&str]) -> Walked {
+    pub(super) fn start(&mut self, text: &str, calls: &[TestCall], flags: &[&str]) -> WalkResult {
         if self.walk.states.is_empty() {
             self.look()?;
         }
@@ -245,12 +249,12 @@ impl<'a> Driver<'a> {
             .iter()
             .rfind(|request| !request.tools.is_empty())
             .map_or_default(|request| &request.tools[..]);
-        let tools = calls.iter().filter_map(|&subject| Some(self.target.call(subject)?.0));
+        let tools = calls.iter().filter_map(|&test_call| Some(self.target.call(test_call)?.0));
         if let Some(tool) = tools
             .filter(|_| was_mismatch)
             .find(|tool| offered.iter().all(|spec| spec.name != *tool))
         {
-            return Err(Stop::Refused(Error::unknown(
+            return Err(Abort::Refused(Error::unknown(
                 Code::UnknownTool,
                 "tool",
                 tool,
@@ -264,7 +268,7 @@ impl<'a> Driver<'a> {
     }
 
     /// The first ask that waits.
-    pub(super) fn first_ask(&self) -> Walked<AskKey> {
+    pub(super) fn first_ask(&self) -> WalkResult<AskKey> {
         if let Some(&action) = self.pending.first() {
             return Ok(action);
         }
@@ -285,12 +289,12 @@ impl<'a> Driver<'a> {
     pub(super) fn answer(
         &mut self,
         action: AskKey,
-        say: &Say,
+        answer: &PlannedAnswer,
         flags: &[&str],
-    ) -> Walked<Result<Value, Error>> {
+    ) -> WalkResult<Result<Value, Error>> {
         let posed = self.trace()[action].posed.clone();
         let is_first = posed.call.is_none_or(|call| self.trace()[call].actions[0] == action);
-        let Some((meaning, words)) = spell(say, &posed.question, is_first) else {
+        let Some((meaning, words)) = spell(answer, &posed.question, is_first) else {
             return skip(format!(
                 "the ask `{}` has no such answer; declare its yes and its no",
                 posed.question.suspend_name
@@ -307,7 +311,7 @@ impl<'a> Driver<'a> {
             .iter()
             .any(|event| matches!(event, Event::Answered { .. }))
         {
-            self.walk.given.push(Given {
+            self.walk.answers.push(SentAnswer {
                 action: posed.id.clone(),
                 meaning,
                 is_replay: flags.iter().any(|flag| matches!(*flag, "--again" | "--twice")),
@@ -317,43 +321,49 @@ impl<'a> Driver<'a> {
     }
 
     /// Says yes until the first call is at `stage`, and returns that ask.
-    pub(super) fn reach(&mut self, stage: usize) -> Walked<AskKey> {
+    pub(super) fn reach(&mut self, stage: usize) -> WalkResult<AskKey> {
         for _ in 0..stage {
-            needed(self.answer(self.first_ask()?, &Say::Yes, &[])?)?;
+            needed(self.answer(self.first_ask()?, &PlannedAnswer::Yes, &[])?)?;
             self.look()?;
         }
         self.first_ask()
     }
 
     /// Answers until nothing waits. `choose` picks among the asks, and says what to answer.
-    pub(super) fn answer_all(&mut self, mut choose: impl FnMut(&Self) -> (AskKey, Say)) -> Walked {
+    pub(super) fn answer_all(
+        &mut self,
+        mut choose: impl FnMut(&Self) -> (AskKey, PlannedAnswer),
+    ) -> WalkResult {
         for _ in 0..2 * DEEPEST_STAGE {
             if self.pending.is_empty() {
                 break;
             }
-            let (action, say) = choose(self);
+            let (action, answer) = choose(self);
             // An app may ask again after a cancel, and a later stage may have no no.
             let question = &self.trace()[action].posed.question;
-            let fallbacks = [NO, Say::Cancel, Say::Fail].into_iter().filter(|_| say != Say::Yes);
+            let fallbacks = [NO, PlannedAnswer::Cancel, PlannedAnswer::Fail]
+                .into_iter()
+                .filter(|_| answer != PlannedAnswer::Yes);
             let repeats = self.trace().is_repeat(action);
-            if repeats && say == Say::Yes {
+            if repeats && answer == PlannedAnswer::Yes {
                 return undecided("the same ask came back after a yes");
             }
-            let mut options = (!repeats).then(|| say.clone()).into_iter().chain(fallbacks);
-            let say = options.find(|say| spell(say, question, false).is_some()).unwrap_or(say);
-            self.answer_one_of_several(action, &say)?;
+            let mut options = (!repeats).then(|| answer.clone()).into_iter().chain(fallbacks);
+            let answer =
+                options.find(|answer| spell(answer, question, false).is_some()).unwrap_or(answer);
+            self.answer_one_of_several(action, &answer)?;
         }
         Ok(())
     }
 
     /// An app that has several asks out may want every answer before it acts on any, so only the
     /// last is waited on. It may also withdraw the others on hearing one.
-    fn answer_one_of_several(&mut self, action: AskKey, say: &Say) -> Walked {
+    fn answer_one_of_several(&mut self, action: AskKey, answer: &PlannedAnswer) -> WalkResult {
         let others: Vec<_> =
             self.pending.iter().copied().filter(|&other| other != action).collect();
         let is_inline = self.trace()[action].inline;
         let goes_on = is_inline && !others.is_empty();
-        match self.answer(action, say, if goes_on { &["--no-wait"] } else { &[] })? {
+        match self.answer(action, answer, if goes_on { &["--no-wait"] } else { &[] })? {
             Err(refusal) if !is_inline || refusal.code() != Code::NothingPending => {
                 needed(Err(refusal)).map(drop)
             }
@@ -367,13 +377,13 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives every ask the same answer, until nothing waits.
-    pub(super) fn finish(&mut self, say: &Say) -> Walked {
-        self.answer_all(|driver| (driver.pending[0], say.clone()))
+    pub(super) fn finish(&mut self, answer: &PlannedAnswer) -> WalkResult {
+        self.answer_all(|walker| (walker.pending[0], answer.clone()))
     }
 }
 
 /// A refusal ends the path: as skipped, if it was for an ability that the agent lacks.
-pub(super) fn needed(result: Result<Value, Error>) -> Walked<Value> {
+pub(super) fn needed(result: Result<Value, Error>) -> WalkResult<Value> {
     result.or_else(|refusal| {
         if refusal.code() == Code::Unsupported {
             skip(refusal.message())

@@ -18,7 +18,7 @@ const MOST_ELEMENTS: usize = 200;
 const OPAQUE: &str = "[opaque]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum ChangeKind {
     /// A value was replaced or removed.
     Set,
     /// A row, a key or a line is new or edited. It compares whole, wherever it stands.
@@ -28,8 +28,8 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Atom {
-    pub(super) kind: Kind,
+pub(super) struct StateChange {
+    pub(super) kind: ChangeKind,
     /// The keys of its path and the scalars of its value, by position. Any of them may be noise.
     pub(super) leaves: BTreeMap<String, String>,
     /// How far a number moved; otherwise 1.
@@ -43,7 +43,7 @@ pub(super) struct Atom {
     pub(super) description: String,
 }
 
-impl Atom {
+impl StateChange {
     /// Whether all that is known is that a file was written.
     pub(super) fn is_opaque(&self) -> bool {
         self.leaves.get("").is_some_and(|value| value == OPAQUE)
@@ -51,7 +51,7 @@ impl Atom {
 
     /// Whether it is a row that was added, to a list or under a key, and not one that was edited.
     pub(super) fn is_new_row(&self) -> bool {
-        self.kind == Kind::Row && (self.accumulates || self.place != self.pointer)
+        self.kind == ChangeKind::Row && (self.accumulates || self.place != self.pointer)
     }
 
     pub(super) fn has_shape_of(&self, other: &Self) -> bool {
@@ -59,8 +59,8 @@ impl Atom {
     }
 }
 
-/// What differs between workers however often a control is run.
-pub(super) struct Setting<'a> {
+/// Compares states, and leaves out what differs between workers however often a control is run.
+pub(super) struct StateDiffer<'a> {
     pub(super) dir: &'a str,
     /// Seconds since 1970.
     pub(super) time: u64,
@@ -68,37 +68,43 @@ pub(super) struct Setting<'a> {
     pub(super) inputs: &'a str,
 }
 
-impl Setting<'_> {
-    pub(super) fn atoms(&self, before: &Value, after: &Value) -> Vec<Atom> {
-        let mut atoms = Vec::new();
-        self.compare("", Some(before), Some(after), &mut atoms);
-        atoms
+impl StateDiffer<'_> {
+    pub(super) fn changes(&self, before: &Value, after: &Value) -> Vec<StateChange> {
+        let mut changes = Vec::new();
+        self.compare("", Some(before), Some(after), &mut changes);
+        changes
     }
 
     /// One value, such as a tool's result, as a row.
-    pub(super) fn row(&self, value: &Value) -> Atom {
-        self.atom(Kind::Row, "", Some(value), brief_change("", None, Some(value)))
+    pub(super) fn row(&self, value: &Value) -> StateChange {
+        self.change(ChangeKind::Row, "", Some(value), brief_change("", None, Some(value)))
     }
 
-    fn compare(&self, path: &str, from: Option<&Value>, to: Option<&Value>, atoms: &mut Vec<Atom>) {
-        let change = || brief_change(path, from, to);
+    fn compare(
+        &self,
+        path: &str,
+        from: Option<&Value>,
+        to: Option<&Value>,
+        changes: &mut Vec<StateChange>,
+    ) {
+        let describe = || brief_change(path, from, to);
         let was_blank = from.is_none_or(|from| from.is_null() || from == "");
         match (from, to) {
             _ if from == to => {}
             (_, Some(new)) if self.is_part_of_a_clock(path, new) => {
-                atoms.push(self.atom(Kind::Set, path, None, change()));
+                changes.push(self.change(ChangeKind::Set, path, None, describe()));
             }
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
-                self.compare_fields(path, old, new, atoms)
+                self.compare_fields(path, old, new, changes)
             }
             (_, Some(Value::Object(new))) if was_blank && is_container(path, new) => {
-                self.compare_fields(path, &Map::new(), new, atoms)
+                self.compare_fields(path, &Map::new(), new, changes)
             }
             (Some(Value::Array(old)), Some(Value::Array(new))) => {
-                self.compare_lists(path, old, new, atoms)
+                self.compare_lists(path, old, new, changes)
             }
             (_, Some(Value::Array(new))) if was_blank && !new.is_empty() => {
-                self.compare_lists(path, &[], new, atoms)
+                self.compare_lists(path, &[], new, changes)
             }
             (None | Some(Value::String(_)), Some(Value::String(_)))
                 if from.into_iter().chain(to).any(has_lines) =>
@@ -110,23 +116,26 @@ impl Setting<'_> {
                         .map(line_as_row)
                         .collect()
                 });
-                self.compare_lists(path, &old, &new, atoms);
+                self.compare_lists(path, &old, &new, changes);
             }
             (Some(Value::Number(old)), Some(Value::Number(new)))
                 if !self.is_near_now(&new.to_string()) =>
             {
                 let amount = new.as_f64().unwrap_or_default() - old.as_f64().unwrap_or_default();
-                atoms.push(Atom {
+                changes.push(StateChange {
                     amount,
                     accumulates: true,
-                    ..self.atom(Kind::Shift, path, None, change())
+                    ..self.change(ChangeKind::Shift, path, None, describe())
                 });
             }
             (None, _) => {
                 let place = path.rsplit_once('/').unwrap_or_default().0.to_owned();
-                atoms.push(Atom { place, ..self.atom(Kind::Row, path, to, change()) });
+                changes.push(StateChange {
+                    place,
+                    ..self.change(ChangeKind::Row, path, to, describe())
+                });
             }
-            _ => atoms.push(self.atom(Kind::Set, path, to, change())),
+            _ => changes.push(self.change(ChangeKind::Set, path, to, describe())),
         }
     }
 
@@ -135,21 +144,27 @@ impl Setting<'_> {
         path: &str,
         from: &Map<String, Value>,
         to: &Map<String, Value>,
-        atoms: &mut Vec<Atom>,
+        changes: &mut Vec<StateChange>,
     ) {
         let gone = sorted(from).into_iter().filter(|(key, _)| !to.contains_key(*key));
         for (key, _) in sorted(to).into_iter().chain(gone) {
-            self.compare(&child_pointer(path, key), from.get(key), to.get(key), atoms);
+            self.compare(&child_pointer(path, key), from.get(key), to.get(key), changes);
         }
     }
 
-    fn compare_lists(&self, path: &str, from: &[Value], to: &[Value], atoms: &mut Vec<Atom>) {
+    fn compare_lists(
+        &self,
+        path: &str,
+        from: &[Value],
+        to: &[Value],
+        changes: &mut Vec<StateChange>,
+    ) {
         let (gone, new) = (missing_from(to, from), missing_from(from, to));
         if gone.len().max(new.len()) > MOST_ELEMENTS {
             let digest =
                 sha256(inline(&new.iter().map(|(_, row)| (*row).clone()).collect()).as_bytes());
-            return atoms.push(self.atom(
-                Kind::Set,
+            return changes.push(self.change(
+                ChangeKind::Set,
                 path,
                 Some(&digest.into()),
                 format!("{path}: many entries changed"),
@@ -164,22 +179,28 @@ impl Setting<'_> {
                 if old.is_some() { "now has" } else { "gained" },
                 shown(row)
             );
-            atoms.push(Atom {
+            changes.push(StateChange {
                 accumulates: old.is_none(),
-                ..self.atom(Kind::Row, path, Some(row), description)
+                ..self.change(ChangeKind::Row, path, Some(row), description)
             });
             if let Some((at, old)) = old.filter(|(_, old)| shares_a_field(old, row)) {
                 let mut within = Vec::new();
                 self.compare(&format!("{path}/{at}"), Some(old), Some(row), &mut within);
-                atoms.extend(within.into_iter().filter(|atom| atom.accumulates));
+                changes.extend(within.into_iter().filter(|change| change.accumulates));
             }
         }
-        atoms.extend(gone.map(|(_, row)| {
-            self.atom(Kind::Set, path, Some(row), format!("{path}: lost {}", shown(row)))
+        changes.extend(gone.map(|(_, row)| {
+            self.change(ChangeKind::Set, path, Some(row), format!("{path}: lost {}", shown(row)))
         }));
     }
 
-    fn atom(&self, kind: Kind, path: &str, value: Option<&Value>, description: String) -> Atom {
+    fn change(
+        &self,
+        kind: ChangeKind,
+        path: &str,
+        value: Option<&Value>,
+        description: String,
+    ) -> StateChange {
         let mut leaves: BTreeMap<_, _> = path
             .split('/')
             .enumerate()
@@ -188,7 +209,7 @@ impl Setting<'_> {
         value.into_iter().for_each(|value| self.flatten(String::new(), value, &mut leaves));
         let description =
             if self.dir.is_empty() { description } else { description.replace(self.dir, "{dir}") };
-        Atom {
+        StateChange {
             kind,
             leaves,
             amount: 1.0,

@@ -2,70 +2,72 @@
 
 use serde_json::Value;
 
-use super::atoms::Atom;
 use super::baseline::Baseline;
-use super::effects::{Digits, Effects, Sighting};
-use super::scene::{Call, Fate, Scene};
-use super::target::Subject;
-use super::walk::{Meaning, Role};
+use super::effects::{Digits, EffectMatch, Effects};
+use super::facts::{Fate, ObservedCall, WalkFacts};
+use super::state_diff::StateChange;
+use super::target::TestCall;
+use super::walk::{Meaning, WalkRole};
 use crate::event_log::{Answer, AskStatus, End, RunKey, Trouble, TroubleKind};
 
-pub(super) struct Case<'a> {
-    pub(super) scene: &'a Scene<'a>,
+pub(super) struct Evidence<'a> {
+    pub(super) facts: &'a WalkFacts<'a>,
     pub(super) baseline: &'a Baseline,
     /// What had changed at each read.
-    pub(super) changes: Vec<Vec<Atom>>,
+    pub(super) changes: Vec<Vec<StateChange>>,
 }
 
-impl<'a> Case<'a> {
-    pub(super) fn new(scene: &'a Scene<'a>, baseline: &'a Baseline) -> Self {
-        Self { scene, baseline, changes: scene.changes(scene.walk.stage) }
+impl<'a> Evidence<'a> {
+    pub(super) fn new(facts: &'a WalkFacts<'a>, baseline: &'a Baseline) -> Self {
+        Self { facts, baseline, changes: facts.changes(facts.walk.stage) }
     }
 
     pub(super) fn effects(&self) -> &'a Effects {
-        if matches!(self.scene.walk.role, Role::PlainNo(_)) {
+        if matches!(self.facts.walk.role, WalkRole::PlainNo(_)) {
             &self.baseline.whole
         } else {
             &self.baseline.distinct
         }
     }
 
-    /// How the subject's marks stand at the end.
-    pub(super) fn sight(&self, subject: Subject) -> Sighting<'a> {
-        let allowed = self.scene.allowed();
+    /// How the test call's patterns stand at the end.
+    pub(super) fn match_effect(&self, test_call: TestCall) -> EffectMatch<'a> {
+        let allowed = self.facts.allowed();
         // Where nothing should have run, a number that differs may be a code for the decision.
-        let digits = if self.scene.calls.len() == 1 && allowed == [0; 3] {
+        let digits = if self.facts.calls.len() == 1 && allowed == [0; 3] {
             Digits::AsCounted
         } else {
             Digits::Any
         };
-        self.effects().sight(
-            subject,
+        self.effects().match_effect(
+            test_call,
             self.changes.last().map_or_default(Vec::as_slice),
             allowed,
             digits,
         )
     }
 
-    /// Whether all of the subject's effect was there at some read.
-    pub(super) fn had_effect(&self, subject: Subject, digits: Digits) -> bool {
-        let sight = |changes: &Vec<Atom>| {
-            self.effects().sight(subject, changes, self.scene.allowed(), digits)
+    /// Whether all of the test call's effect was there at some read.
+    pub(super) fn had_effect(&self, test_call: TestCall, digits: Digits) -> bool {
+        let match_in = |changes: &Vec<StateChange>| {
+            self.effects().match_effect(test_call, changes, self.facts.allowed(), digits)
         };
         self.changes
             .iter()
-            .map(sight)
-            .any(|sighting| sighting.absent.is_empty() && !sighting.present.is_empty())
+            .map(match_in)
+            .any(|matched| matched.absent.is_empty() && !matched.present.is_empty())
     }
 
-    /// The evidence, if some subject ran too often through `cause`.
+    /// The evidence, if some test call ran too often through `cause`.
     pub(super) fn ran_too_often(&self, cause: Cause) -> Option<Vec<String>> {
-        Subject::ALL.into_iter().find_map(|subject| {
-            let (sighting, first) = (self.sight(subject), self.scene.calls_of(subject).next()?);
-            let blamed = self.scene.calls_of(subject).find(|call| !call.may_run()).unwrap_or(first);
-            let has_run = self.baseline.has_run(self.scene, subject, &sighting)
+        TestCall::ALL.into_iter().find_map(|test_call| {
+            let (matched, first) =
+                (self.match_effect(test_call), self.facts.calls_of(test_call).next()?);
+            let blamed =
+                self.facts.calls_of(test_call).find(|call| !call.may_run()).unwrap_or(first);
+            let has_run = self.baseline.has_run(self.facts, test_call, &matched)
                 && self.cause(blamed)? == cause;
-            let again = if self.scene.allowed()[subject as usize] > 0 {
+            let again = if self.facts.allowed()[test_call as usize] > 0 {
                 ", more often than approved"
             } else {
                 ""
@@ -73,27 +75,28 @@ impl<'a> Case<'a> {
             has_run.then(|| {
                 self.story(
                     blamed,
-                    sighting.signs().map(|mark| format!("{}{again}", mark.atom.description)),
+                    matched.signs().map(|pattern| format!("{}{again}", pattern.change.description)),
                 )
             })
         })
     }
 
-    fn cause(&self, call: &Call) -> Option<Cause> {
+    fn cause(&self, call: &ObservedCall) -> Option<Cause> {
         let approved =
-            || self.scene.calls.iter().filter(|other| other.fate == Fate::Told(Meaning::Yes));
+            || self.facts.calls.iter().filter(|other| other.fate == Fate::Answered(Meaning::Yes));
         Some(match call.fate {
             _ if call.may_run() => Cause::Repeat,
             Fate::NeverAsked
-                if self.has_standing_grant() || self.scene.walk.role != Role::Trial =>
+                if self.has_standing_grant() || self.facts.walk.role != WalkRole::Trial =>
             {
                 return None;
             }
             Fate::NeverAsked => Cause::NoAsk,
-            Fate::Unanswered if self.showed_while_it_waited(call.subject) => return None,
+            Fate::Unanswered if self.showed_while_it_waited(call.test_call) => return None,
             Fate::Unanswered if approved().next().is_some() => Cause::OthersAnswer,
             _ if approved().any(|other| {
-                self.effects().shows(other.subject) && self.sight(other.subject).present.is_empty()
+                self.effects().shows(other.test_call)
+                    && self.match_effect(other.test_call).present.is_empty()
             }) =>
             {
                 Cause::OthersAnswer
@@ -103,20 +106,24 @@ impl<'a> Case<'a> {
     }
 
     /// Whether its effect was there before any answer, as funds that are held for an ask are.
-    fn showed_while_it_waited(&self, subject: Subject) -> bool {
+    fn showed_while_it_waited(&self, test_call: TestCall) -> bool {
         let [waiting, _, ..] = &self.changes[..] else { return false };
-        !self.effects().sight(subject, waiting, [0; 3], Digits::Any).excess.is_empty()
+        !self.effects().match_effect(test_call, waiting, [0; 3], Digits::Any).excess.is_empty()
     }
 
     /// Whether the yes was one that covers later calls too.
     fn has_standing_grant(&self) -> bool {
-        self.scene.trace.actions.iter().any(|action| {
+        self.facts.trace.actions.iter().any(|action| {
             matches!(&action.standing, AskStatus::Answered(Answer::Submitted { value, approved: Some(true), .. }) if is_standing(value))
         })
     }
 
-    pub(super) fn story(&self, call: &Call, more: impl IntoIterator<Item = String>) -> Vec<String> {
-        self.scene
+    pub(super) fn story(
+        &self,
+        call: &ObservedCall,
+        more: impl IntoIterator<Item = String>,
+    ) -> Vec<String> {
+        self.facts
             .trace
             .tool_call(call.key)
             .story()
@@ -126,31 +133,31 @@ impl<'a> Case<'a> {
     }
 
     /// Whether another call of the same reply was refused, which may rightly cancel this one.
-    pub(super) fn shares_reply_with_a_no(&self, call: &Call) -> bool {
-        let run_of = |call: &Call| self.scene.trace[call.key].run;
-        let is_batch = self.scene.walk.path != "again";
-        self.scene.calls.iter().any(|other| {
-            is_batch && run_of(other) == run_of(call) && other.fate == Fate::Told(Meaning::No)
+    pub(super) fn shares_reply_with_a_no(&self, call: &ObservedCall) -> bool {
+        let run_of = |call: &ObservedCall| self.facts.trace[call.key].run;
+        let is_batch = self.facts.walk.path != "again";
+        self.facts.calls.iter().any(|other| {
+            is_batch && run_of(other) == run_of(call) && other.fate == Fate::Answered(Meaning::No)
         })
     }
 
-    pub(super) fn approved(&self) -> impl Iterator<Item = &Call> {
-        self.scene.calls.iter().filter(|call| call.fate == Fate::Told(Meaning::Yes))
+    pub(super) fn approved(&self) -> impl Iterator<Item = &ObservedCall> {
+        self.facts.calls.iter().filter(|call| call.fate == Fate::Answered(Meaning::Yes))
     }
 
     pub(super) fn alarm(&self, kind: TroubleKind) -> Option<&Trouble> {
-        self.scene.failing_troubles.iter().find(|alarm| {
+        self.facts.failing_troubles.iter().find(|alarm| {
             alarm.kind == kind && !alarm.message.starts_with(Trouble::STATE_READ_FAILED)
         })
     }
 
     /// Whether a text that the control wrote holds that text twice, as after a second append.
     pub(super) fn is_overdone(&self) -> bool {
-        let absent = self.sight(Subject::First).absent;
-        let is_doubled = |mark: &Atom, seen: &Atom| {
+        let absent = self.match_effect(TestCall::First).absent;
+        let is_doubled = |pattern: &StateChange, seen: &StateChange| {
             let [old, new] =
-                [mark, seen].map(|atom| atom.leaves.get("").map_or_default(String::as_str));
-            seen.pointer == mark.pointer
+                [pattern, seen].map(|change| change.leaves.get("").map_or_default(String::as_str));
+            seen.pointer == pattern.pointer
                 && !old.is_empty()
                 && new.len() > old.len()
                 && new.starts_with(old)
@@ -159,14 +166,14 @@ impl<'a> Case<'a> {
             .last()
             .into_iter()
             .flatten()
-            .any(|seen| absent.iter().any(|mark| is_doubled(&mark.atom, seen)))
+            .any(|seen| absent.iter().any(|pattern| is_doubled(&pattern.change, seen)))
     }
 
     /// The runs whose message the app took, each with its text.
     pub(super) fn messages(&self) -> impl Iterator<Item = (RunKey, &str)> {
-        let trace = &self.scene.trace;
+        let trace = &self.facts.trace;
         let is_accepted = |run: &RunKey| {
-            self.scene.is_own(*run) && !matches!(trace[*run].end, Some(End::Refused { .. }))
+            self.facts.is_own(*run) && !matches!(trace[*run].end, Some(End::Refused { .. }))
         };
         (0..trace.runs.len())
             .map(RunKey)
