@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use harness_test::Error;
-use harness_test::driver::scenario::{command_of, join, steady, without_scratch_names};
+use harness_test::driver::changing::{steady, without_scratch_names};
+use harness_test::driver::scenario::{command_of, join};
 use harness_test::driver::trace_file::{Issued, Record, Store, StoredTrace};
 use harness_test::driver::verbs::Command;
 use mock::messages::inline;

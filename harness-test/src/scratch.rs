@@ -8,8 +8,8 @@ use std::sync::Once;
 use tempfile::TempDir;
 
 /// A scratch folder's name is this, and so many random characters.
-const PREFIX: &str = "harness-";
-const RANDOM: usize = 6;
+pub(crate) const PREFIX: &str = "harness-";
+pub(crate) const RANDOM: usize = 6;
 
 /// A file in each, which is locked for as long as its maker lives.
 const OWNER: &str = "harness-test.lock";
@@ -74,11 +74,4 @@ fn remove_abandoned(temporary: &Path) {
             std::fs::remove_dir_all(entry.path()).ok();
         }
     }
-}
-
-/// `text` without the random part of any scratch folder's name.
-pub fn without_scratch_names(text: &str) -> String {
-    let is_ours = |rest: &&str| rest.starts_with("/dir") || rest.starts_with("/home");
-    let rest = |piece| str::get(piece, RANDOM..).filter(is_ours).unwrap_or(piece);
-    text.split(PREFIX).map(rest).collect::<Vec<_>>().join(PREFIX)
 }

@@ -1,7 +1,7 @@
 //! What a test can expect of a value, given what it was in two rehearsals.
 
+use harness_test::driver::changing::has_changing_part;
 use harness_test::driver::json::child_pointer;
-use harness_test::driver::scenario::has_changing_part;
 use serde_json::Value;
 
 use super::literal::{text, value};

@@ -4,6 +4,7 @@
 //! and it may change with any release.
 
 pub mod audit;
+pub mod changing;
 pub mod runner;
 pub mod scenario;
 pub mod verbs;

@@ -8,7 +8,7 @@ pub(super) fn parse(allowance: &str) -> (&str, Option<&str>) {
     allowance.split_once(':').map_or((allowance, None), |(check, path)| (check, Some(path)))
 }
 
-/// Patterns each finding whose paths are all allowed. Returns the warnings.
+/// Marks each finding whose paths are all allowed. Returns the warnings.
 pub(super) fn apply(target: &Target, findings: &mut [Finding]) -> Vec<String> {
     let paths_of =
         |finding: &Finding| [std::slice::from_ref(&finding.path), &finding.other_paths].concat();

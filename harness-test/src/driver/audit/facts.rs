@@ -9,6 +9,7 @@ use super::state_diff::{StateChange, StateDiffer, open_json_files};
 use super::target::{Target, TestCall};
 use super::walk::{Meaning, Walk};
 use super::walker::THREAD;
+use crate::driver::changing::ClockRule;
 use crate::event_log::{
     AskEvent, AskKey, AskStatus, CallKey, End, Event, EventLog, Profile, RequestKey, RunKey,
     ThreadKey, Trouble,
@@ -291,8 +292,7 @@ impl<'a> WalkFacts<'a> {
     fn with_differ<T>(&self, read: impl FnOnce(&StateDiffer<'_>) -> T) -> T {
         read(&StateDiffer {
             dir: &self.walk.dir,
-            time: self.walk.time,
-            inputs: &self.target.inputs.concat(),
+            clocks: ClockRule { now: self.walk.time, inputs: &self.target.inputs.concat() },
         })
     }
 

@@ -15,7 +15,7 @@ use super::pattern::ChangePattern;
 use super::plan::NO_CONTROL;
 use super::target::{Target, TestCall};
 use super::walk::{AuditRecord, EarlyEnd, ToolAudit, WalkRole};
-use crate::driver::scenario::steady;
+use crate::driver::changing::steady;
 use crate::event_log::TroubleKind;
 use mock::messages::list;
 

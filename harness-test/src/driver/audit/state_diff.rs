@@ -1,12 +1,11 @@
 //! Breaks a change of state into pieces that can be recognised in another worker.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::LazyLock;
 
-use regex_lite::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use crate::digest::{is_digest, sha256};
+use crate::driver::changing::ClockRule;
 use crate::json::{Change, child_pointer, parse_or_text};
 use mock::messages::shorten;
 use mock::messages::{inline, sorted};
@@ -62,10 +61,7 @@ impl StateChange {
 /// Compares states, and leaves out what differs between workers however often a control is run.
 pub(super) struct StateDiffer<'a> {
     pub(super) dir: &'a str,
-    /// Seconds since 1970.
-    pub(super) time: u64,
-    /// The calls' inputs. A time that is in them is data.
-    pub(super) inputs: &'a str,
+    pub(super) clocks: ClockRule<'a>,
 }
 
 impl StateDiffer<'_> {
@@ -91,7 +87,7 @@ impl StateDiffer<'_> {
         let was_blank = from.is_none_or(|from| from.is_null() || from == "");
         match (from, to) {
             _ if from == to => {}
-            (_, Some(new)) if self.is_part_of_a_clock(path, new) => {
+            (_, Some(new)) if self.clocks.is_part_of_a_clock(path, new) => {
                 changes.push(self.change(ChangeKind::Set, path, None, describe()));
             }
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
@@ -119,7 +115,7 @@ impl StateDiffer<'_> {
                 self.compare_lists(path, &old, &new, changes);
             }
             (Some(Value::Number(old)), Some(Value::Number(new)))
-                if !self.is_near_now(&new.to_string()) =>
+                if !self.clocks.is_near_now(&new.to_string()) =>
             {
                 let amount = new.as_f64().unwrap_or_default() - old.as_f64().unwrap_or_default();
                 changes.push(StateChange {
@@ -207,8 +203,6 @@ impl StateDiffer<'_> {
             .map(|(at, key)| (format!("@{at}"), self.steady(key)))
             .collect();
         value.into_iter().for_each(|value| self.flatten(String::new(), value, &mut leaves));
-        let description =
-            if self.dir.is_empty() { description } else { description.replace(self.dir, "{dir}") };
         StateChange {
             kind,
             leaves,
@@ -216,13 +210,13 @@ impl StateDiffer<'_> {
             accumulates: false,
             pointer: path.to_owned(),
             place: path.to_owned(),
-            description,
+            description: self.without_dir(&description),
         }
     }
 
     fn flatten(&self, at: String, value: &Value, leaves: &mut BTreeMap<String, String>) {
         match value {
-            _ if self.is_part_of_a_clock(&at, value) => drop(leaves.insert(at, "…".into())),
+            _ if self.clocks.is_part_of_a_clock(&at, value) => drop(leaves.insert(at, "…".into())),
             Value::Object(fields) => fields
                 .iter()
                 .for_each(|(key, field)| self.flatten(child_pointer(&at, key), field, leaves)),
@@ -236,47 +230,12 @@ impl StateDiffer<'_> {
         }
     }
 
-    /// Blanks our own ids, and clocks: two runs in one second would not show that a time is noise.
     fn steady(&self, text: &str) -> String {
-        static FLEETING: LazyLock<Regex> = LazyLock::new(|| {
-            let dated = r"20\d\d[-_/]?[01]\d[-_/]?[0-3]\d[-_T ]?[0-2]\d[-_:]?[0-5]\d(?:[-_:]?\d\d(?:\.\d+)?)?";
-            let (clock, epoch) = (r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?", r"\d{10,19}(?:\.\d+)?");
-            Regex::new(&format!(r"(?:call|act)_\d+|{dated}|{clock}|(?<epoch>{epoch})"))
-                .expect("the pattern is valid")
-        });
-        let text = if self.dir.is_empty() { text.into() } else { text.replace(self.dir, "{dir}") };
-        if text.len() < 5 || text.len() > 4096 || !text.contains(|c: char| c.is_ascii_digit()) {
-            return text;
-        }
-        let blank = |found: &Captures<'_>| {
-            let is_data = self.inputs.contains(&found[0])
-                || (found.name("epoch").is_some() && !self.is_near_now(&found[0]));
-            if is_data { found[0].to_owned() } else { "…".to_owned() }
-        };
-        FLEETING.replace_all(&text, blank).into_owned()
+        self.clocks.blanked(self.without_dir(text))
     }
 
-    /// A time in parts: a list from the year down, as the `time` crate has it, or fields named for
-    /// them. Such a field is data if the inputs have one too.
-    fn is_part_of_a_clock(&self, at: &str, value: &Value) -> bool {
-        match value {
-            Value::Array(parts) if parts.len() >= 6 && parts.iter().all(Value::is_i64) => {
-                parts[0].as_i64().is_some_and(|year| (2020..2100).contains(&year))
-            }
-            Value::Number(_) => at.rsplit('/').next().is_some_and(|field| {
-                ["hour", "minute", "second"].contains(&field)
-                    && !self.inputs.to_lowercase().contains(&format!("{field}\":"))
-            }),
-            _ => false,
-        }
-    }
-
-    /// Whether `digits` are a time that may be counted from the present, such as a due date.
-    fn is_near_now(&self, digits: &str) -> bool {
-        digits
-            .get(..10)
-            .and_then(|seconds| seconds.parse::<u64>().ok())
-            .is_some_and(|seconds| seconds.abs_diff(self.time) < 400 * 86_400)
+    fn without_dir(&self, text: &str) -> String {
+        if self.dir.is_empty() { text.into() } else { text.replace(self.dir, "{dir}") }
     }
 }
 

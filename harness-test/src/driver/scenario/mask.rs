@@ -1,13 +1,13 @@
-//! Hides the values that change from one run to the next.
+//! Masks a result for its snapshot: the scenario's own masks, its folders, and what changes anyway.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
 use regex_lite::Regex;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
-use super::changing::{self, Kind};
+use crate::driver::changing::{self, Placeholders, blanked, is_time_since};
 use crate::json::{parse_pointer, visit_at};
 use mock::messages::inline;
 
@@ -44,42 +44,11 @@ pub(crate) struct Mask {
     regex: Option<Regex>,
 }
 
-fn may_change(text: &str) -> bool {
-    changing::parts(text).next().is_some()
-}
-
-/// Whether `value` may hold a UUID, a timestamp or a port, which the next run would change.
-pub fn has_changing_part(value: &Value) -> bool {
-    match value {
-        Value::String(text) => may_change(text),
-        Value::Number(number) => {
-            is_time_since(number, || SystemTime::now() - Duration::from_hours(1))
-        }
-        Value::Array(items) => items.iter().any(has_changing_part),
-        Value::Object(fields) => {
-            fields.iter().any(|(name, field)| may_change(name) || has_changing_part(field))
-        }
-        _ => false,
-    }
-}
-
-/// Whether `number` is a time between `start` and now, in seconds or finer.
-fn is_time_since(number: &Number, start: impl Fn() -> SystemTime) -> bool {
-    let seconds =
-        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-    number.as_f64().filter(|number| *number > 1e9).is_some_and(|number| {
-        let window = seconds(start()) - 1.0..=seconds(SystemTime::now());
-        [1.0, 1e3, 1e6, 1e9].iter().any(|per_second| window.contains(&(number / per_second)))
-    })
-}
-
 pub(super) struct Masker<'a> {
     masks: Vec<&'a Mask>,
     /// Folders, and what stands for each.
     paths: Vec<(String, &'static str)>,
-    /// A changing-looking text, and what is shown for it. One that was there at the start stays.
-    shown_as: HashMap<String, String>,
-    uuids: usize,
+    placeholders: Placeholders,
     /// A number between this and now, in seconds or finer, is a timestamp.
     started: SystemTime,
 }
@@ -92,12 +61,10 @@ impl<'a> Masker<'a> {
         fixed: &str,
         started: SystemTime,
     ) -> Self {
-        let fixed = changing::parts(fixed).map(|(_, part, _)| (part.to_owned(), part.to_owned()));
-        let shown_as = fixed.collect();
         // An included file brings its masks again each time.
         let mut seen = HashSet::new();
         masks.retain(|mask| seen.insert((&mask.pointer, mask.regex.as_ref().map(Regex::as_str))));
-        Self { masks, paths, shown_as, uuids: 0, started }
+        Self { masks, paths, placeholders: Placeholders::except_in(fixed), started }
     }
 
     /// Masks a result. One that `is_the_apps` has none of our keys.
@@ -154,7 +121,7 @@ impl<'a> Masker<'a> {
             Value::Object(fields) => {
                 let mut entries: Vec<_> = std::mem::take(fields).into_iter().collect();
                 entries.sort_by_cached_key(|(name, field)| {
-                    (blanked(name), may_change(name).then(|| blanked(&inline(field))))
+                    (blanked(name), changing::is_in(name).then(|| blanked(&inline(field))))
                 });
                 let mut alike = HashMap::new();
                 for (name, mut field) in entries {
@@ -174,7 +141,7 @@ impl<'a> Masker<'a> {
     }
 
     fn may_mask(&self, text: &str) -> bool {
-        may_change(text)
+        changing::is_in(text)
             || self.paths.iter().any(|(path, _)| text.len() >= path.len() && text.contains(path))
             || self.regexes().any(|regex| regex.is_match(text))
     }
@@ -191,23 +158,8 @@ impl<'a> Masker<'a> {
         }
         text =
             self.regexes().fold(text, |text, regex| regex.replace_all(&text, MASKED).into_owned());
-        changing::replace(&text, |part, kind| {
-            let shown = self.shown_as.entry(part.to_owned()).or_insert_with(|| match kind {
-                Kind::Uuid => {
-                    self.uuids += 1;
-                    format!("[uuid-{}]", self.uuids)
-                }
-                Kind::Port => format!("{}[port]", part.trim_end_matches(char::is_numeric)),
-                Kind::Time => "[time]".to_owned(),
-            });
-            shown.clone()
-        })
+        self.placeholders.put_into(&text)
     }
-}
-
-/// `text` with its times, UUIDs and ports hidden.
-pub fn steady(text: &str) -> String {
-    Masker::new(Vec::new(), Vec::new(), "", SystemTime::now()).text(text.to_owned())
 }
 
 /// A refusal has its changes among its details.
@@ -215,10 +167,6 @@ fn changes_in(result: &mut Value) -> Option<&mut Vec<Value>> {
     let at =
         if result["code"] == "app_refused" { "/details/stateChanges" } else { "/stateChanges" };
     result.pointer_mut(at)?.as_array_mut()
-}
-
-fn blanked(text: &str) -> String {
-    changing::replace(text, |_, _| String::new())
 }
 
 /// Applies a pointer into the state to one change of it.
@@ -257,7 +205,8 @@ mod tests {
     fn what_was_not_there_at_the_start_is_masked_with_no_help() {
         let (a, b) =
             ("f0000000-0000-4000-8000-000000000000", "a0000000-0000-4000-8000-000000000000");
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+        let now =
+            SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis() as u64;
         let before = json!([
             a,
             b,

@@ -1,6 +1,5 @@
 //! Scenario files: from text to commands, and from results to a snapshot.
 
-mod changing;
 mod expect;
 mod find;
 mod insta;
@@ -14,11 +13,9 @@ pub(crate) use expect::Expect;
 pub use expect::recheck;
 pub(crate) use find::{check_name, path_of, scenarios_at, test_name};
 pub(crate) use insta::Update;
-pub use mask::{has_changing_part, steady};
 pub use read::{Scenario, Step, command_of, refusal_of, split};
 pub(crate) use read::{Statement, parse_words};
 pub(crate) use snapshot::{Rendered, Snapshot};
 pub use words::join;
 
 pub use crate::guard::secrets::{REDACTED, redact};
-pub use crate::scratch::without_scratch_names;

@@ -6,9 +6,10 @@ use std::time::SystemTime;
 use serde_json::Value;
 
 use super::insta::{SnapshotFile, Update};
-use super::mask::{Masker, has_changing_part};
+use super::mask::Masker;
 use super::read::{Scenario, Statement, Step};
 use crate::diff;
+use crate::driver::changing::has_changing_part;
 use crate::driver::verbs::{Command, readable};
 use crate::error::Error;
 use crate::guard::secrets::redact;

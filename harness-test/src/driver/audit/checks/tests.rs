@@ -86,7 +86,7 @@ fn each_check_finds_its_fault_and_no_other(#[case] beats: &[Beat], #[case] expec
     assert_eq!(faults_in(beats, &[]), expected);
 }
 
-/// The tool also appends to a log with no line ends, and patterns the invoice as seen.
+/// The tool also appends to a log with no line ends, and marks the invoice as seen.
 #[rstest]
 #[case::as_alone(&[Sets("log", "x1"), Sets("seen", "yes")], &[])]
 #[case::with_bookkeeping_left_out(&[Sets("log", "x1")], &[])]

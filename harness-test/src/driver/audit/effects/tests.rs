@@ -3,11 +3,13 @@ use serde_json::{Value, json};
 
 use super::super::state_diff::{StateDiffer, open_json_files};
 use super::*;
+use crate::driver::changing::ClockRule;
 
 const NOW: u64 = 1_800_000_000;
 
 fn changes(before: &Value, after: &Value) -> Vec<StateChange> {
-    StateDiffer { dir: "/scratch", time: NOW, inputs: "at 09:30" }.changes(before, after)
+    StateDiffer { dir: "/scratch", clocks: ClockRule { now: NOW, inputs: "at 09:30" } }
+        .changes(before, after)
 }
 
 /// What `seen` says of the first input, once `controls` (two runs of each test call) and `no` are known.
@@ -180,7 +182,7 @@ fn a_json_file_compares_as_its_value(
 #[case::booked(r#"{"startHour": 14}"#, false)]
 #[case::read_from_a_clock(r#"{"note": "in an hour"}"#, true)]
 fn an_hour_is_noise_unless_the_inputs_give_one(#[case] inputs: &str, #[case] is_noise: bool) {
-    let differ = StateDiffer { dir: "", time: NOW, inputs };
+    let differ = StateDiffer { dir: "", clocks: ClockRule { now: NOW, inputs } };
     let [first, second] = [14, 15].map(|hour| differ.row(&json!({ "hour": hour })).leaves);
     assert_eq!(first == second, is_noise);
 }
