@@ -65,6 +65,8 @@
 )]
 
 mod app;
+#[cfg(any(feature = "driver", feature = "protocols"))]
+mod child_process;
 mod diff;
 mod digest;
 #[cfg(feature = "driver")]

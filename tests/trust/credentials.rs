@@ -129,3 +129,27 @@ fn a_secret_that_a_tool_returns_is_in_no_snapshot_or_trace() {
         assert_no_secret_under(trial.root.path(), &[]);
     }
 }
+
+#[test]
+fn an_agents_output_is_logged_by_stream_and_without_the_secrets_that_were_cut() {
+    let config = r#"[agents.shop]
+protocol = "ag-ui"
+command = ["sh", "{root}/agent.sh", "{port}"]
+url = "http://127.0.0.1:{port}/"
+env = { OWN_TOKEN = "own-s3cr3t-0123456789-0123456789", CANNED_FILE = "{root}/response" }
+"#;
+    let agent = format!(
+        "echo listening; printf '%065520d%s\\n' 0 $OWN_TOKEN; exec '{}' $1",
+        protocol_fixtures::program("ag-ui-agent").display()
+    );
+    let response = format!("HTTP/1.1 400 No\r\n\r\n{:0480}own-s3cr3t-0123456789-0123456789", 0);
+    let root = project(&[("harness.toml", config), ("agent.sh", &agent), ("response", &response)]);
+    for words in [&["send", "shop", "Hello"][..], &["stop"]] {
+        cargo_harness(root.path()).args(words).output().unwrap();
+    }
+    let log = std::fs::read_to_string(root.path().join("target/harness/log.ndjson")).unwrap();
+    let record = log.lines().find(|line| line.contains("listening")).unwrap();
+    let record: Value = serde_json::from_str(record).unwrap();
+    assert_eq!([&record["stream"], &record["level"]], ["stdout", "info"]);
+    assert_no_secret_under(root.path(), &["harness.toml", "response"]);
+}

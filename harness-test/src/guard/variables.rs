@@ -1,5 +1,9 @@
 //! Which environment variables hold a credential or a service's address, and what replaces each.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
 pub(crate) const DUMMY_KEY: &str = "harness-test-dummy-key";
 
 /// Nothing listens on this port.
@@ -16,8 +20,22 @@ const SECRET_WORDS: &[&str] =
 const KEY_WORDS: &[&str] =
     &["AUTH", "COOKIE", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "PWD", "TOKEN"];
 
-/// What may follow one of those in a credential's name, as in `AWS_ACCESS_KEY_ID`.
-const QUALIFIERS: &[&str] = &["B64", "BASE64", "FILE", "ID", "JSON", "PATH", "SOCK"];
+/// What may follow one of those in a credential's name, as in `AWS_ACCESS_KEY_ID` or `DB_PASS_PROD`.
+const QUALIFIERS: &[&str] = &[
+    "B64",
+    "BASE64",
+    "DEV",
+    "FILE",
+    "ID",
+    "JSON",
+    "LIVE",
+    "PATH",
+    "PROD",
+    "PRODUCTION",
+    "SOCK",
+    "STAGING",
+    "TEST",
+];
 
 /// These lead a client to credentials that are kept elsewhere.
 const PROFILES: &[&str] = &[
@@ -86,23 +104,53 @@ pub(super) fn inert_value(name: &str, value: &str) -> Option<String> {
     is_address(name, value).then(|| dead.to_owned())
 }
 
+/// The one rule for what is a credential. The app gets a dummy for each, and each is redacted.
 pub(super) fn is_credential(name: &str, value: &str) -> bool {
-    let upper = name.to_ascii_uppercase();
-    let words: Vec<_> = words(&upper).collect();
-    let last = words.iter().rfind(|word| !QUALIFIERS.contains(word)).copied().unwrap_or_default();
+    // The capitals of `apiKeyProd` start words, and those of `passPhrase` do not.
+    let by_name = [name.to_ascii_uppercase(), upper_snake_case(name)]
+        .iter()
+        .any(|name| names_a_credential(name, value));
+    let by_value = (value.len() >= 20 && KEY_PREFIXES.iter().any(|it| value.starts_with(it)))
+        || passwords_in(value).next().is_some();
+    !is_exempt(name) && (by_name || by_value)
+}
+
+/// The less that the name says, the more the value must look like a key.
+fn names_a_credential(name: &str, value: &str) -> bool {
+    let last = words(name).rfind(|word| !QUALIFIERS.contains(word)).unwrap_or_default();
     let is_secret_word = |word: &str| SECRET_WORDS.iter().any(|known| word.ends_with(known));
     // "BYPASS" and "COMPAT" are no credentials, but "APIKEY" and "AUTHTOKEN" are.
     let is_key_word =
         |word: &str| KEY_WORDS.contains(&word) || word.ends_with("KEY") || word.ends_with("TOKEN");
-    let looks_random = value.len() >= 12 && value.contains(|c: char| c.is_ascii_digit());
+    let or_singular = || words(name).flat_map(|word| [word, word.trim_suffix('S')]);
+    let looks_random = || {
+        value.len() >= 12 && (value.contains(|c: char| c.is_ascii_digit()) || !is_in_words(value))
+    };
+    is_secret_word(last)
+        || PROFILES.contains(&name)
+        || ((is_key_word(last) || or_singular().any(is_secret_word)) && !is_setting(value))
+        || (or_singular().any(is_key_word) && looks_random())
+}
 
-    let by_name = is_secret_word(last)
-        || PROFILES.contains(&&*upper)
-        || (!is_setting(value) && (is_key_word(last) || words.iter().any(|it| is_secret_word(it))))
-        || (looks_random && words.iter().any(|word| is_key_word(word)));
-    let by_value = (value.len() >= 20 && KEY_PREFIXES.iter().any(|it| value.starts_with(it)))
-        || passwords_in(value).next().is_some();
-    !is_exempt(name) && (by_name || by_value)
+fn upper_snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && snake.ends_with(|last: char| last.is_ascii_lowercase()) {
+            snake.push('_');
+        }
+        snake.push(c);
+    }
+    snake.to_ascii_uppercase()
+}
+
+/// Whether `text` is made of words and short numbers, as `self.apiKey` and `AUTH-2026` are, and a
+/// generated key is not.
+pub(super) fn is_in_words(text: &str) -> bool {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?:\d{0,6}|[A-Z]{1,15}|[A-Za-z][a-z]{0,14}(?:[A-Z][a-z]{2,14})*)$")
+            .expect("the pattern is ours")
+    });
+    text.split(|c: char| !c.is_ascii_alphanumeric()).all(|piece| WORD.is_match(piece))
 }
 
 fn is_address(name: &str, value: &str) -> bool {
@@ -175,6 +223,12 @@ mod tests {
     #[case("SSH_AUTH_SOCK=/run/ssh", Some(DUMMY_KEY))]
     #[case("db_password_prod=hunter", Some(DUMMY_KEY))]
     #[case("MAIL_KEY_LIVE=8c1f0a77b2e94d", Some(DUMMY_KEY))]
+    #[case("STRIPE_KEY_LIVE=abc", Some(DUMMY_KEY))]
+    #[case("KEY_FOR_MAIL=QwErTyuIOpasDF", Some(DUMMY_KEY))]
+    #[case("API_TOKENS=8c1f0a77b2e94d", Some(DUMMY_KEY))]
+    #[case("APP_SECRETS=abc", Some(DUMMY_KEY))]
+    #[case("apiKeyProd=abc", Some(DUMMY_KEY))]
+    #[case("passPhrase=abc", Some(DUMMY_KEY))]
     #[case("MAIL_KEY_2=abc", Some(DUMMY_KEY))]
     #[case("PAYMENTS=sk_live_0123456789abcdef", Some(DUMMY_KEY))]
     #[case("DB=Server=db;Password=x", Some(DUMMY_KEY))]
@@ -191,6 +245,10 @@ mod tests {
     #[case("FROM_ADDRESS=a@b.test", None)]
     #[case("BILLING_SWITCHES=rejected-void-runs", None)]
     #[case("MAX_TOKENS=many", None)]
+    #[case("MAX_TOKENS=4096", None)]
+    #[case("maxInputTokens=1048576", None)]
+    #[case("USE_SECRETS=true", None)]
+    #[case("AUTH_PROVIDER=active-directory", None)]
     #[case("TOKEN_LIMIT=100", None)]
     #[case("USE_AUTH=true", None)]
     #[case("AUTH_MODE=oauth2", None)]
@@ -203,5 +261,12 @@ mod tests {
     ) {
         let (name, value) = variable.split_once('=').unwrap();
         assert_eq!(inert_value(name, value).as_deref(), expected);
+    }
+
+    #[test]
+    fn each_key_that_gets_a_dummy_is_redacted_too() {
+        for name in crate::guard::providers::KEYS {
+            assert!(is_credential(name, "abc"), "{name}");
+        }
     }
 }

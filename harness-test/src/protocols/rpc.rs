@@ -9,7 +9,7 @@ use std::thread;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::child::{Child, Life};
+use super::child::{Child, Life, Pipe};
 use super::{LARGEST_MESSAGE, Program};
 use crate::app::Reporter;
 use crate::error::{Code, Error};
@@ -233,7 +233,7 @@ impl Link {
                     break;
                 }
                 // A banner or a stray print does no harm.
-                _ => self.life.log.add(&line),
+                _ => self.life.output.pass_on(Pipe::Stdout, &*line),
             }
         }
         *lock(&self.routes) = Routes { is_closed: true, ..Routes::default() };
@@ -255,7 +255,8 @@ impl Link {
         };
         let inbox = lock(&self.routes).open.iter().rfind(is_for).map(|route| route.inbox.clone());
         if inbox.is_none() && method.is_none() {
-            self.life.log.add(format!("(a response to no open request) {message}").as_bytes());
+            let note = format!("(a response to no open request) {message}");
+            self.life.output.pass_on(Pipe::Stderr, note.as_bytes());
         }
         if inbox.is_none() && method.is_some() {
             self.reporter.log(format!(

@@ -1,6 +1,6 @@
 //! The parent's side of one worker: it sends jobs, and reads results, events and output.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -18,15 +18,13 @@ use super::live::{Forwarded, Live};
 use super::log::{Author, Log, Stream};
 use super::protocol::{DONE, EVENT, Executed, FETCH, HELLO, Hello, Job, RECORD, SECRET, USED};
 use super::session::OnEvent;
+use crate::child_process::{LineSplitter, Tail};
 use crate::driver::verbs::Level;
 use crate::error::Error;
 use crate::guard::{advice_on_replaced, secrets};
 use crate::json;
 use crate::scratch::dir_in;
 use mock::serving::lock;
-
-/// A longer line of the app's output is split.
-const LONGEST_LINE: usize = 64 << 10;
 
 /// How long a worker has to run its teardowns, once it is told to end.
 const GRACE: Duration = Duration::from_secs(30);
@@ -69,7 +67,7 @@ pub(super) struct Death {
     pub(super) how: String,
     /// It had spoken, so it may have run a command.
     pub(super) had_started: bool,
-    pub(super) last_output: Vec<String>,
+    pub(super) last_output: Tail,
     /// Names the variables that were replaced, if it died before it had done any job.
     pub(super) advice: Option<String>,
 }
@@ -104,7 +102,7 @@ impl Process {
             jobs: jobs.clone(),
             waiting: Arc::clone(&waiting),
             had_started: false,
-            last_output: VecDeque::new(),
+            last_output: Tail::default(),
         };
         let pump =
             tokio::spawn(async move { died.send(Some(pump.run(control, [stdout, stderr]).await)) })
@@ -137,7 +135,7 @@ impl Process {
         let killed = Death {
             how: "was killed".into(),
             had_started: true,
-            last_output: Vec::new(),
+            last_output: Tail::default(),
             advice: None,
         };
         self.death
@@ -172,7 +170,7 @@ struct Output {
     pipe: File,
     readiness: pipe::Receiver,
     stream: Stream,
-    partial: Vec<u8>,
+    splitter: LineSplitter,
     is_closed: bool,
 }
 
@@ -181,7 +179,10 @@ impl Output {
         let (ours, theirs) = io::pipe()?;
         let pipe = File::from(OwnedFd::from(ours));
         let readiness = pipe::Receiver::from_file(pipe.try_clone()?)?;
-        Ok((Self { pipe, readiness, stream, partial: Vec::new(), is_closed: false }, theirs))
+        Ok((
+            Self { pipe, readiness, stream, splitter: LineSplitter::default(), is_closed: false },
+            theirs,
+        ))
     }
 
     async fn readable(&self) {
@@ -195,20 +196,15 @@ impl Output {
     /// The whole lines that are in the pipe now. It is read directly, since tokio may not have
     /// noticed them yet. A pipe holds less than the bound, so only a flood is left for next time.
     fn lines(&mut self) -> Vec<String> {
-        let read = (&self.pipe).take(1 << 20).read_to_end(&mut self.partial);
-        self.is_closed = matches!(read, Ok(0));
-        let is_all = self.is_closed || self.partial.len() > LONGEST_LINE;
-        let whole = self.partial.iter().rposition(|&byte| byte == b'\n').map(|end| end + 1);
-        let whole: Vec<_> = self
-            .partial
-            .drain(..whole.or(is_all.then_some(self.partial.len())).unwrap_or(0))
-            .collect();
-        let lines = whole.split(|&byte| byte == b'\n').flat_map(|line| line.chunks(LONGEST_LINE));
+        let mut bytes = Vec::new();
+        self.is_closed = matches!((&self.pipe).take(1 << 20).read_to_end(&mut bytes), Ok(0));
+        if bytes.is_empty() && !self.is_closed {
+            return Vec::new();
+        }
+        let mut lines = self.splitter.push(&bytes);
         // The standard test harness speaks first when a worker is started through a test.
+        lines.retain(|line| line != "running 1 test");
         lines
-            .map(|line| String::from_utf8_lossy(line).trim_end().to_owned())
-            .filter(|line| !line.is_empty() && line != "running 1 test")
-            .collect()
     }
 }
 
@@ -221,7 +217,7 @@ struct Pump {
     jobs: Jobs,
     waiting: Arc<Mutex<Waiting>>,
     had_started: bool,
-    last_output: VecDeque<String>,
+    last_output: Tail,
 }
 
 impl Pump {
@@ -287,7 +283,7 @@ impl Pump {
         }
         let advice = advice_on_replaced(&self.launched.replaced, None)
             .filter(|_| self.had_started && !has_done_a_job);
-        Death { how, had_started: self.had_started, last_output: self.last_output.into(), advice }
+        Death { how, had_started: self.had_started, last_output: self.last_output, advice }
     }
 
     fn fetch(&self, line: &str) {
@@ -313,12 +309,10 @@ impl Pump {
     }
 
     fn read(&mut self, outputs: &mut [Output; 2]) {
-        const KEPT: usize = 12;
         for output in outputs {
             let lines = output.lines();
             self.log.app_said(self.author, output.stream, None, &lines);
-            self.last_output.extend(lines.into_iter().rev().take(KEPT).rev());
-            self.last_output.drain(..self.last_output.len().saturating_sub(KEPT));
+            self.last_output.extend(&lines);
         }
     }
 }

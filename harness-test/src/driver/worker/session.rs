@@ -13,7 +13,6 @@ use super::protocol::{Executed, Job};
 use crate::driver::verbs::{Command, LogQuery};
 use crate::error::{Code, Error};
 use crate::scratch::{dir_in, home_in};
-use mock::messages::shorten;
 use mock::serving::lock;
 
 /// Hears of each event of the trace, as a line of JSON.
@@ -174,10 +173,7 @@ impl Session {
 }
 
 fn died(death: Death, verb: &str) -> Error {
-    let output: Vec<_> = death.last_output.iter().map(|line| shorten(line, 300)).collect();
-    let notes =
-        (!output.is_empty()).then(|| format!("its last output was:\n  {}", output.join("\n  ")));
-    let notes = notes.into_iter().chain(death.advice);
+    let notes = death.last_output.under("its last output was:").into_iter().chain(death.advice);
     match death.had_started {
         true => Error::new(Code::OutcomeUnknown, format!("the app's process {}", death.how))
             .detail("verb", verb)

@@ -127,13 +127,14 @@ async fn next_chunk(body: &mut Incoming) -> hyper::Result<Option<Bytes>> {
 async fn as_run_error(status: http::StatusCode, mut body: Incoming) -> Value {
     const SHOWN: usize = 500;
     let mut said = Vec::new();
-    while said.len() <= SHOWN
+    // Enough for `shorten` to cut it, and so to mark the cut for the redactor.
+    while said.len() <= SHOWN * char::MAX_LEN_UTF8
         && let Ok(Some(chunk)) = next_chunk(&mut body).await
     {
         said.extend(chunk);
     }
     let message =
-        format!("HTTP {status}: {}", shorten(String::from_utf8_lossy(&said).trim(), SHOWN));
+        format!("HTTP {status}: {}", shorten(&String::from_utf8_lossy(&said), SHOWN).trim());
     json!({ "type": "RUN_ERROR", "message": message, "isCrash": status.is_server_error() })
 }
 

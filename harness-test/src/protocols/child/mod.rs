@@ -4,7 +4,7 @@
 //! what it prints is captured with the test that started it.
 
 mod keeper;
-mod log;
+mod output;
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -16,7 +16,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use self::keeper::Lifeline;
-use self::log::Log;
+pub(super) use self::output::Pipe;
+use self::output::ProgramOutput;
 use super::Program;
 use crate::app::{Env, Reporter, StatusSource};
 use crate::error::{Code, Error};
@@ -37,7 +38,7 @@ pub(super) struct Child {
 /// What can be known of a child, and done to it, without keeping it alive.
 pub(super) struct Life {
     pub(super) name: String,
-    pub(super) log: Log,
+    pub(super) output: ProgramOutput,
     lifeline: Lifeline,
     /// Who hears of its death. Nobody does before it is ready, or once we end it ourselves.
     mourner: Mutex<Option<Reporter>>,
@@ -68,7 +69,7 @@ impl Child {
         };
         let life = Arc::new(Life {
             name: program.name(),
-            log: Log::default(),
+            output: ProgramOutput::default(),
             lifeline,
             mourner: Mutex::default(),
             offence: Mutex::default(),
@@ -80,7 +81,7 @@ impl Child {
         let (reading, all_read) = mpsc::channel::<()>();
         let (reader, watcher) = (life.clone(), life.clone());
         thread::spawn(move || {
-            reader.log.follow(stderr);
+            reader.output.pass_on(Pipe::Stderr, stderr);
             drop(reading);
         });
         thread::spawn(move || {
@@ -96,7 +97,7 @@ impl Child {
     pub(super) fn start_logged(program: &Program) -> Result<(Self, ChildStdin), Error> {
         let (child, stdin, stdout) = Self::start(program)?;
         let life = child.life.clone();
-        thread::spawn(move || life.log.follow(stdout));
+        thread::spawn(move || life.output.pass_on(Pipe::Stdout, stdout));
         Ok((child, stdin))
     }
 }
@@ -134,7 +135,7 @@ impl Life {
 
     /// What it did, which reads on from its name, and then the end of its output.
     pub(super) fn describe(&self, what: &str) -> String {
-        format!("`{}` {what}; {}", self.name, self.log.tail())
+        format!("`{}` {what}; {}", self.name, self.output.tail())
     }
 
     fn record_death(&self, status: Option<ExitStatus>) {
