@@ -87,6 +87,32 @@ pub struct Change {
     pub to: Option<Value>,
 }
 
+impl Change {
+    /// Makes this change in `state`, unless it was read after the change.
+    pub(crate) fn apply_to(&self, state: &mut Value) {
+        let now = state.pointer(&self.path);
+        let is_due =
+            if self.from.is_some() { now == self.from.as_ref() } else { now != self.to.as_ref() };
+        if !is_due {
+            return;
+        }
+        let Some((parent, key)) = self.path.rsplit_once('/') else {
+            *state = self.to.clone().unwrap_or_default();
+            return;
+        };
+        let key = key.replace("~1", "/").replace("~0", "~");
+        match (state.pointer_mut(parent), self.to.clone()) {
+            (Some(Value::Object(fields)), Some(to)) => drop(fields.insert(key, to)),
+            (Some(Value::Object(fields)), None) => drop(fields.remove(&key)),
+            (Some(Value::Array(items)), to) => {
+                let at = key.parse().unwrap_or(items.len()).min(items.len());
+                items.splice(at..at + usize::from(self.from.is_some()), to);
+            }
+            _ => {}
+        }
+    }
+}
+
 /// `path: from -> to`; or, for text of several lines such as a file, a diff.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

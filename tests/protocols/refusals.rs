@@ -1,7 +1,7 @@
 //! What a program's own errors become, and what is done with events that have no place.
 
 use harness_test::prelude::*;
-use harness_test::{Code, Thread};
+use harness_test::{Code, Identity, Thread};
 use rstest::rstest;
 use tempfile::TempDir;
 
@@ -20,6 +20,13 @@ fn answer_with(folder: &TempDir, status: &str, body: &str) -> Result<()> {
     Ok(std::fs::write(folder.path().join("response"), format!("HTTP/1.1 {status}\r\n\r\n{body}"))?)
 }
 
+async fn still_takes_the_owners_yes(thread: &Thread, folder: &TempDir) -> Result<()> {
+    std::fs::remove_file(folder.path().join("response"))?;
+    let turn = thread.pending()[0].approve().await?.wait_until_idle().await?;
+    turn.assert_changes(&["/published.txt"]);
+    Ok(())
+}
+
 #[harness_test::test]
 async fn a_crash_on_a_blocked_thread_is_a_failed_run() -> Result<()> {
     let (_runtime, thread, folder) = blocked_server().await?;
@@ -27,14 +34,7 @@ async fn a_crash_on_a_blocked_thread_is_a_failed_run() -> Result<()> {
     let turn = thread.send("Hello?").await?.wait_until_idle().await?;
     assert!(turn.troubles().assert_one(TroubleKind::RunFailed).message.ends_with("KeyError"));
 
-    std::fs::remove_file(folder.path().join("response"))?;
-    thread.pending()[0]
-        .approve()
-        .await?
-        .wait_until_idle()
-        .await?
-        .assert_changes(&["/published.txt"]);
-    Ok(())
+    still_takes_the_owners_yes(&thread, &folder).await
 }
 
 #[rstest]
@@ -61,13 +61,55 @@ async fn a_server_that_refuses_a_stranger_still_takes_the_owners_answer() -> Res
         (Code::AppRefused, &json!([]))
     );
 
+    still_takes_the_owners_yes(&thread, &folder).await
+}
+
+const SAME_INTERRUPT: &str = r#"data: {"type": "RUN_FINISHED", "outcome": {"type": "interrupt", "interrupts": [{"id": "ask-call_1"}]}}"#;
+
+#[rstest]
+#[case::forbidden("403 Forbidden", "not yours", Code::AppRefused)]
+#[case::asked_again("200 OK", SAME_INTERRUPT, Code::AppRefused)]
+#[case::crashed("500 Internal Server Error", "KeyError", Code::CommandFailed)]
+#[harness_test::test]
+async fn a_strangers_stop_that_is_not_taken_says_why_and_what_changed(
+    #[case] status: &str,
+    #[case] body: &str,
+    #[case] code: Code,
+) -> Result<()> {
+    let (runtime, thread, folder) = blocked_server().await?;
+    answer_with(&folder, status, body)?;
+    let strangers = runtime.client("default")?.thread("desk", "t1")?;
+    let refusal = strangers.run("last")?.stop(None).await.err().unwrap();
+    assert_eq!((refusal.code(), &refusal.details()["stateChanges"]), (code, &json!([])));
+    still_takes_the_owners_yes(&thread, &folder).await
+}
+
+#[rstest]
+#[harness_test::test]
+async fn a_refused_message_leaves_the_owners_thread_as_it_was(
+    #[values("globex", "acme")] workspace: &str,
+    #[values(false, true)] regenerates: bool,
+) -> Result<()> {
+    let (runtime, thread, folder) = blocked_server().await?;
+    answer_with(&folder, "403 Forbidden", "not yours")?;
+    still_takes_the_owners_yes(&thread, &folder).await?;
+    let before = json!(thread.transcript());
+
+    answer_with(&folder, "403 Forbidden", "not yours")?;
+    let other = runtime.client_as(Identity::new("bob", json!({ "workspaceId": workspace })));
+    let other = other.thread("desk", "t1")?;
+    let run = match regenerates {
+        true => other.regenerate(Some("last"), Some("Intrude")).await?,
+        false => other.send("Intrude").await?,
+    };
+    assert_eq!(run.wait_until_idle().await.err().unwrap().code(), Code::AppRefused);
+    similar_asserts::assert_eq!(json!(thread.transcript()), before);
+
     std::fs::remove_file(folder.path().join("response"))?;
-    thread.pending()[0]
-        .approve()
-        .await?
-        .wait_until_idle()
-        .await?
-        .assert_changes(&["/published.txt"]);
+    runtime.model().push(Reply::new().text("Hello"));
+    thread.send("Hi").await?.wait_until_idle().await?;
+    let last = runtime.requests().pop().unwrap();
+    assert_eq!(last.messages.len(), 5, "{last:?}");
     Ok(())
 }
 

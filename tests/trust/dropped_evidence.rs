@@ -46,6 +46,12 @@ fn a_late_change_is_in_the_log_and_the_trace_and_no_snapshot() {
 }
 
 #[test]
+fn a_quiet_wait_has_the_late_changes() {
+    Trial::of(&format!("{REJECTION}wait --quiet 20ms\nexpect --lacks /refunded"))
+        .fails_saying("/refunded");
+}
+
+#[test]
 fn a_scenario_can_wait_for_a_late_effect() {
     let waits =
         "wait --until /refunded\nexpect '{\"value\": true}'\nwait --until /refunded --equals true";

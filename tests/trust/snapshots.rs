@@ -107,3 +107,13 @@ fn output_that_a_full_disk_loses_is_an_error(
     cargo_harness(root.path()).arg("stop").assert().success();
     ended.code(1).stderr(contains("cannot write to standard output"));
 }
+
+#[test]
+fn a_linked_folder_of_scenarios_is_run_once() {
+    let files = [("scenarios/a.scenario", "agents"), ("shared/b.scenario", "send nobody Hi")];
+    let mut trial = Trial::with_files(&files);
+    let root = trial.root.path();
+    std::os::unix::fs::symlink(root.join("shared"), root.join("scenarios/shared")).unwrap();
+    std::os::unix::fs::symlink(root.join("scenarios"), root.join("shared/back")).unwrap();
+    trial.fails_saying("1 passed; 1 failed");
+}

@@ -142,3 +142,31 @@ async fn an_ask_that_is_awaited_in_place_hears_who_answers(
     assert_eq!(run.turn().answer.as_deref(), Some("max"));
     Ok(())
 }
+
+/// Says no to a stop, but only after it has acted.
+struct Careless(Arc<Mutex<bool>>);
+
+impl Agent for Careless {
+    async fn run(&self, _: RunContext) -> Result<Ending> {
+        Ok(Ending::Blocked(vec![Ask::approval("refund")]))
+    }
+
+    async fn stop(&self, _: RunContext) -> Result<()> {
+        *self.0.lock().unwrap() = true;
+        Err("not yours".into())
+    }
+}
+
+#[harness_test::test]
+async fn a_stop_that_fails_shows_what_it_changed() -> Result<()> {
+    let app = || {
+        let refunded = Arc::<Mutex<bool>>::default();
+        let app = App::new().agent("desk", Careless(refunded.clone()));
+        app.state(move || json!({ "refunded": *refunded.lock().unwrap() }))
+    };
+    let (runtime, run) = acme_says("Refund", app).await?;
+    let refusal = act("stop", &runtime.client("globex")?.thread("desk", "t1")?).await.unwrap_err();
+    assert_eq!(refusal.details()["stateChanges"][0]["path"], "/refunded");
+    run.wait_until_settled().await?;
+    Ok(())
+}

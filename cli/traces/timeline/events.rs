@@ -191,6 +191,7 @@ fn rows_of(kind: &str, event: &Value) -> Vec<Row> {
             let new = if kept > 0 { format!(", {} new", added.len()) } else { String::new() };
             Row::new(Tone::Plain, "model was sent").text(all + &new)
         }
+        "rewind-undone" => Row::new(Tone::Waiting, "rewind undone"),
         "reply-held" => Row::new(Tone::Waiting, "reply held"),
         "model-abandoned" => Row::new(Tone::Waiting, "no reply was given"),
         "asked" => {

@@ -27,12 +27,14 @@ pub(crate) trait Host: Send + Sync {
     fn announce(&self, run: RunKey, ask: Ask);
     fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask>;
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>);
-    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
     fn report_shown(&self, run: RunKey, call: CallRef, output: Value);
+    /// Whether the run has made no request and no ask.
+    fn is_untouched(&self, run: RunKey) -> bool;
+    /// Learns that the app has kept what the thread's last rewind was to discard.
+    fn undo_rewind(&self, thread: ThreadKey);
     fn crashed(&self, run: Option<RunKey>, message: String);
     fn log(&self, message: String);
     /// Learns of variables that a program of the app's was given inert values for.
-    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
     fn replaced(&self, names: BTreeSet<String>);
     fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error>;
     fn delegate(
@@ -42,7 +44,6 @@ pub(crate) trait Host: Send + Sync {
         agent: &str,
         message: UserMessage,
     ) -> BoxFuture<'_, Result<Delegated, Error>>;
-    #[cfg_attr(not(feature = "protocols"), expect(dead_code))]
     fn add_status_source(&self, source: Weak<dyn StatusSource>);
     /// Whether to block this thread is to block the test itself.
     fn is_test_thread(&self) -> bool;

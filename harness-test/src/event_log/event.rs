@@ -56,6 +56,9 @@ pub(crate) enum Event {
         thread: ThreadKey,
         message_id: String,
     },
+    RewindUndone {
+        thread: ThreadKey,
+    },
     ModelAsked(Arc<RequestDelta>),
     ReplyHeld {
         request: RequestKey,

@@ -105,6 +105,7 @@ impl EventLog {
                     active: Vec::new(),
                     queue: VecDeque::new(),
                     lines: Vec::new(),
+                    rewound: Vec::new(),
                     last_request: None,
                     history: Vec::new(),
                     last_calls: Vec::new(),
@@ -168,10 +169,14 @@ impl EventLog {
                 self[thread].lines.push(Line::Message(run, message));
             }
             Event::Rewound { thread, message_id } => {
-                let lines = &mut self[thread].lines;
+                let ThreadRecord { lines, rewound, .. } = &mut self[thread];
                 let is_it =
                     |line: &Line| matches!(line, Line::Message(_, sent) if sent.id == message_id);
-                lines.truncate(lines.iter().rposition(is_it)?);
+                *rewound = lines.split_off(lines.iter().rposition(is_it)?);
+            }
+            Event::RewindUndone { thread } => {
+                let ThreadRecord { lines, rewound, .. } = &mut self[thread];
+                lines.append(rewound);
             }
             Event::ModelAsked(delta) => return self.add_request(delta),
             Event::ReplyHeld { request } => self[request].progress = Progress::Held,

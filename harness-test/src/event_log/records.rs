@@ -28,6 +28,8 @@ pub(crate) struct ThreadRecord {
     pub(crate) active: Vec<RunKey>,
     pub(crate) queue: VecDeque<RunKey>,
     pub(crate) lines: Vec<Line>,
+    /// The lines that the last rewind discarded.
+    pub(crate) rewound: Vec<Line>,
     pub(crate) last_request: Option<RequestKey>,
     /// The messages of the last request, which the next is stored as a change to.
     pub(crate) history: Vec<Arc<Message>>,

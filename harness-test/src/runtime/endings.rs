@@ -196,8 +196,12 @@ impl Locked<'_> {
         if let End::Refused { .. } = end {
             let state = &mut **self;
             state.ids.runs.give_back(&state.trace[run].id);
-            if !state.runs[run.0].is_replay {
-                state.ids.messages.give_back(&state.runs[run.0].message.id);
+            let (live, thread) = (&state.runs[run.0], state.trace[run].thread);
+            // A regenerated message has the id of one that may still be in the thread.
+            let is_in_use = (state.trace.messages(thread))
+                .any(|(other, sent)| other != run && sent.id == live.message.id);
+            if !live.is_replay && !is_in_use {
+                state.ids.messages.give_back(&live.message.id);
             }
         } else {
             self.shared.model.end(run.0);

@@ -125,6 +125,15 @@ impl Host for Link {
         }
     }
 
+    fn is_untouched(&self, run: RunKey) -> bool {
+        self.lock().is_ok_and(|state| state.is_untouched(run))
+    }
+
+    fn undo_rewind(&self, thread: ThreadKey) {
+        let Ok(mut state) = self.lock() else { return };
+        state.record(Event::RewindUndone { thread });
+    }
+
     fn log(&self, message: String) {
         let Ok(mut state) = self.lock() else { return };
         state.record(Event::Logged { message });

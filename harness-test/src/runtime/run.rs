@@ -107,11 +107,24 @@ impl Run {
             if let Some(verdict) = self.ask_to_stop(reason.map(str::to_owned))? {
                 let verdict =
                     self.thread.client.shared.within(self.thread.timeout(), verdict).await;
-                verdict.ok_or_else(|| self.timed_out())?.unwrap_or(Ok(()))?;
+                if let Ok(Err(refusal)) = verdict.ok_or_else(|| self.timed_out())? {
+                    return Err(self.stop_refused(refusal).await);
+                }
             }
             self.wait(|state| state.trace[self.key].end.as_ref().map(drop)).await?;
             self.settle().await
         })
+    }
+
+    /// While the run is at work, what changes is its own, and stays for its next turn.
+    async fn stop_refused(&self, refusal: Error) -> Error {
+        self.thread.client.shared.note_changes(Some(self.key)).await;
+        let mut state = self.thread.lock();
+        let refusal = self.with_changes(&state, refusal);
+        if state.trace.outcome(self.key) == Outcome::Blocked {
+            state.record(Event::TurnShown { run: self.key });
+        }
+        refusal
     }
 
     /// Tasks start in any order, and an app cannot stop or steer a run that it has not yet seen.
@@ -233,6 +246,10 @@ impl Run {
         let live = &state.runs[self.key.0];
         let thread = &state.trace[self.thread.key];
         let is_strangers = self.thread.is_of_another_scope(state);
+        // On a busy thread, a colleague's message is refused for the same reason as the owner's.
+        let is_colleagues = thread.active.is_empty()
+            && !live.is_replay
+            && !self.thread.client.identity.is_same_person(&thread.identity);
         let what = if live.is_replay { "answer" } else { "message" };
         let error = match live.refusal {
             Some(RefusalKind::Unsupported)
@@ -240,7 +257,7 @@ impl Run {
             {
                 Error::new(Code::Unsupported, reason)
             }
-            _ if is_strangers => app_refused(what, reason),
+            _ if is_strangers || is_colleagues => app_refused(what, reason),
             _ if live.is_replay => {
                 Error::new(Code::NothingPending, format!("the app refused the answer: {reason}"))
             }

@@ -213,6 +213,7 @@ impl Agent for ToolLoop {
     }
 
     async fn rewind(&self, cx: ThreadContext, message_id: String) -> Result<()> {
+        cx.require_owners_scope("a rewind")?;
         Ok(self.histories.of(&cx).rewind(&message_id)?)
     }
 

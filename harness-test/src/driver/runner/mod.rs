@@ -2,6 +2,7 @@
 
 mod audit;
 mod isolated;
+mod late_checks;
 mod live;
 mod outcomes;
 mod play;

@@ -7,14 +7,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use super::late_checks::LateChecks;
 use crate::driver::scenario::{Expect, Step};
 use crate::driver::verbs::Command;
 use crate::driver::worker::{Executed, Launcher, Log, Session, Upstream};
 use crate::event_log::{Troubles, Turn};
-use crate::json::Change;
 use crate::trace_file::{Record, Recording};
 use mock::messages::Diagnostic;
-use mock::messages::shorten;
 use mock::serving::lock;
 
 pub(super) struct Stage {
@@ -23,18 +22,9 @@ pub(super) struct Stage {
     pub(super) executor: Runtime,
     /// The words of the `model` line for the provider's newest reply.
     pub(super) last_live_reply: Arc<Mutex<Vec<String>>>,
-    /// The newest result with a list of changes, which a late change may yet give the lie to.
-    last_changes: RefCell<Option<Checked>>,
+    late_checks: RefCell<LateChecks>,
     /// Why the app may have failed to connect, for any failure that follows.
     advice: RefCell<Option<String>>,
-}
-
-/// A result, and the `expect`s that held of it.
-struct Checked {
-    result: Value,
-    expects: Vec<(Step, Expect)>,
-    /// Another result has come since, so an `expect` is about that one.
-    is_passed: bool,
 }
 
 impl Stage {
@@ -59,8 +49,8 @@ impl Stage {
             };
             session = session.live(upstream, Arc::new(on_reply));
         }
-        let (last_changes, advice) = Default::default();
-        Ok(Self { session, recording, executor, last_live_reply, last_changes, advice })
+        let (late_checks, advice) = Default::default();
+        Ok(Self { session, recording, executor, last_live_reply, late_checks, advice })
     }
 
     pub(super) async fn execute(
@@ -76,20 +66,11 @@ impl Stage {
         let id = self.recording.command(step.given());
         let executed = self.session.execute(command).await;
         self.recording.result(id, &executed.result);
-        self.check_late(&executed.late_changes)?;
+        let mut late_checks = self.late_checks.borrow_mut();
+        late_checks.begin(command);
+        late_checks.check(&executed.late_changes, &self.dir())?;
+        late_checks.end(command, executed.result.is_ok());
         let result = executed.result.as_ref().unwrap_or(&Value::Null);
-        let last_changes = &mut *self.last_changes.borrow_mut();
-        match command {
-            Command::Model(_) => {}
-            _ if !command.is_read_only()
-                && !matches!(command, Command::Wait(_))
-                && executed.result.is_ok() =>
-            {
-                let (result, expects) = (result.clone(), Vec::new());
-                *last_changes = Some(Checked { result, expects, is_passed: false });
-            }
-            _ => last_changes.iter_mut().for_each(|checked| checked.is_passed = true),
-        }
         if let Ok(troubles) = Troubles::deserialize(&result["troubles"]) {
             self.advice.replace_with(|known| known.take().or(troubles.connection_advice()));
         }
@@ -99,27 +80,13 @@ impl Stage {
     /// Waits for the runs that are at work, reads the state once more, and checks the script.
     pub(super) async fn finish(&self) -> Result<Executed, Diagnostic> {
         let executed = self.session.check_script().await;
-        self.check_late(&executed.late_changes).map(|()| executed)
+        self.late_checks.borrow().check(&executed.late_changes, &self.dir()).map(|()| executed)
     }
 
     /// `failure`, with the variables that were replaced if they may be its cause.
     pub(super) fn advise(&self, failure: Diagnostic) -> Diagnostic {
         let advice = self.advice.take().filter(|advice| !failure.notes.contains(advice));
         failure.notes(advice)
-    }
-
-    fn check_late(&self, late: &[Change]) -> Result<(), Diagnostic> {
-        let Some(Checked { result, expects, .. }) = &*self.last_changes.borrow() else {
-            return Ok(());
-        };
-        let denies = |(_, expect): &&(Step, Expect)| {
-            !late.is_empty() && expect.denies(late, result, &self.dir())
-        };
-        let Some((step, _)) = expects.iter().find(denies) else { return Ok(()) };
-        Err(Diagnostic::new("the state changed after the command had returned")
-            .at(step.place(), "this held only because the change came late")
-            .notes(late.iter().take(8).map(|change| shorten(&change.to_string(), 600).into_owned()))
-            .help("if the app should do this, check for it with `wait --until POINTER` instead"))
     }
 
     fn dir(&self) -> String {
@@ -136,9 +103,7 @@ impl Stage {
     ) -> Result<(), Diagnostic> {
         let dir = self.dir();
         let checked = expect.check(last.1, &dir);
-        if let Some(last) = self.last_changes.borrow_mut().as_mut().filter(|last| !last.is_passed) {
-            last.expects.push((step.clone(), expect.clone()));
-        }
+        self.late_checks.borrow_mut().add(step, expect, last);
         self.recording.add(&Record::Expect { words: expect.words(), dir, passed: checked.is_ok() });
         checked.map_err(|error| step.blame(&error).notes(story(last.0, last.1)))
     }

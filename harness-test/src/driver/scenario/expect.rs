@@ -75,10 +75,14 @@ impl Expect {
     /// Whether it held of `result`, and would not have if these changes had come in time. A list of
     /// some changes does not deny that others follow, as a background job's do.
     pub(crate) fn denies(&self, late: &[Change], result: &Value, dir: &str) -> bool {
-        let Some(listed) = result["stateChanges"].as_array() else { return false };
         let mut amended = result.clone();
-        amended["stateChanges"] = listed.iter().cloned().chain(late.iter().map(to_value)).collect();
-        let denial = match listed.is_empty() {
+        // A refusal has its changes among its details.
+        let at =
+            if result.get("code").is_some() { "/details/stateChanges" } else { "/stateChanges" };
+        let Some(Value::Array(listed)) = amended.pointer_mut(at) else { return false };
+        let was_empty = listed.is_empty();
+        listed.extend(late.iter().map(to_value));
+        let denial = match was_empty {
             true => self.clone(),
             false => Self { json: None, contains: Vec::new(), ..self.clone() },
         };

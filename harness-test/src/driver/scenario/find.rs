@@ -1,5 +1,6 @@
 //! Finds scenario files, and names each as a test.
 
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,13 @@ pub(crate) fn scenarios_at(path: &Path) -> io::Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     let (mut found, mut folders) = (Vec::new(), vec![path.to_owned()]);
-    while let Some(folder) = folders.pop() {
+    let (mut links, mut seen) = (BTreeSet::new(), HashSet::new());
+    // Links go last and in order, so that a folder with two paths always gets the same one.
+    while let Some(folder) = folders.pop().or_else(|| links.pop_first()) {
+        // A link may lead back to a folder above it.
+        if !seen.insert(folder.canonicalize()?) {
+            continue;
+        }
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
             let path = entry.path();
@@ -26,6 +33,8 @@ pub(crate) fn scenarios_at(path: &Path) -> io::Result<Vec<PathBuf>> {
             }
             if entry.file_type()?.is_dir() {
                 folders.push(path);
+            } else if entry.file_type()?.is_symlink() && path.is_dir() {
+                links.insert(path);
             } else if has_extension(&path) || intended_name(&path).is_some() {
                 found.push(path);
             }

@@ -156,8 +156,8 @@ fn without(turn: &Turn, unmeasured: &[&str]) -> Value {
 
 async fn wait(runtime: &TestRuntime, args: WaitArgs) -> Result<Value, Error> {
     let Some(pointer) = args.until else {
-        runtime.until_quiet(args.quiet.unwrap_or_default(), args.timeout).await?;
-        return Ok(json!({ "quiet": true }));
+        let late = runtime.until_quiet(args.quiet.unwrap_or_default(), args.timeout).await?;
+        return Ok(json!({ "quiet": true, "stateChanges": late }));
     };
     let wanted = args.equals.as_ref().map(Json::value);
     let is_wanted = |value: &Value| wanted.as_ref().map_or(!value.is_null(), |it| it == value);

@@ -18,13 +18,15 @@ use super::{Program, pick, sender};
 use crate::app::{
     Agent, Answer, Ask, Attachment, CallRef, Ending, Profile, RunContext, ThreadContext,
 };
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::event_log::ThreadKey;
 use mock::messages::{brief, elements};
 use mock::serving::lock;
 
 const CUSTOM_INTERRUPT: &str = "the run paused with a custom `on_interrupt` event, which AG-UI has \
     no way to answer: with LangGraph, set `emit_interrupt_outcome=True`";
+
+const REPEATED: &str = "it only repeated its open interrupts";
 
 /// An agent that serves [AG-UI](https://docs.ag-ui.com). Its interrupts are asks.
 #[derive(Clone)]
@@ -44,6 +46,8 @@ struct Thread {
     /// The conversation as it was at the last interrupt. An answer that is sent twice is the same
     /// request twice, as a retry or a second tab would send it.
     interrupted: Conversation,
+    /// The conversation before a rewind, until the server has taken the message that follows.
+    before_rewind: Option<Conversation>,
     requests: usize,
 }
 
@@ -52,7 +56,10 @@ struct Thread {
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Run,
-    /// A message or a stop while interrupts are open, or what someone else does on the thread.
+    /// A message from someone other than the thread's owner. An error that comes after a model
+    /// request is a failed run.
+    OthersMessage,
+    /// A message or a stop while interrupts are open, or someone else's answer.
     Interjection,
     /// An answer, when none is open.
     Replay,
@@ -118,10 +125,15 @@ impl AgUi {
             () = cx.stopped() => Ok(json!({ "outcome": { "type": "cancelled" } })),
             last = async { self.start().await?.run(&input, apply).await } => last,
         };
+        let may_be_refused = match purpose {
+            Purpose::Run => false,
+            Purpose::OthersMessage => !conversation.has_changed && cx.host.is_untouched(cx.run),
+            Purpose::Interjection | Purpose::Replay => !conversation.has_changed,
+        };
         let ending = match last {
             Ok(last) if last["type"] == "RUN_ERROR" => {
                 let why = last["message"].as_str().map_or_else(|| brief(&last), str::to_owned);
-                if purpose != Purpose::Run && !conversation.has_changed {
+                if may_be_refused {
                     let is_crash = last["isCrash"] == true;
                     return if is_crash {
                         Err(why.into())
@@ -132,7 +144,7 @@ impl AgUi {
                 Err(why.into())
             }
             Ok(last) => self.ending(&last["outcome"], &mut conversation),
-            Err(error) if purpose != Purpose::Run && !conversation.has_changed => {
+            Err(error) if may_be_refused => {
                 return Err(error.into());
             }
             Err(error) => Err(error.into()),
@@ -145,9 +157,10 @@ impl AgUi {
             && conversation.interrupts == waiting
             && !conversation.has_reply_to(cx.message())
         {
-            return Ok(Ending::Refused("it only repeated its open interrupts".into()));
+            return Ok(Ending::Refused(REPEATED.into()));
         }
         self.with_thread(cx, |thread| {
+            thread.before_rewind = None;
             if !conversation.interrupts.is_empty() {
                 thread.interrupted = conversation.clone();
             }
@@ -223,8 +236,15 @@ impl Agent for AgUi {
     async fn run(&self, cx: RunContext) -> Result<Ending> {
         // Any that are left were lost with a server that is not durable.
         self.with_thread(&cx, |thread| thread.conversation.interrupts.clear());
-        let is_strangers = cx.identity().scope != cx.owner().scope;
-        self.send(&cx, if is_strangers { Purpose::Interjection } else { Purpose::Run }).await
+        let is_owners = cx.identity().is_same_person(cx.owner());
+        let ending =
+            self.send(&cx, if is_owners { Purpose::Run } else { Purpose::OthersMessage }).await;
+        // The server learns of a rewind only with this message, so it has refused that too.
+        if let Some(before) = self.with_thread(&cx, |thread| thread.before_rewind.take()) {
+            self.with_thread(&cx, |thread| thread.conversation = before);
+            cx.host.undo_rewind(cx.thread.thread);
+        }
+        ending
     }
 
     fn profile(&self) -> Profile {
@@ -266,21 +286,33 @@ impl Agent for AgUi {
             cx.require_owners_scope("a stop")?;
         }
         // The server goes on after a cancel, and may interrupt again.
+        let mut asked: Vec<Ask> = Vec::new();
         loop {
             let conversation = self.with_thread(&cx, |thread| thread.conversation.clone());
-            let cancels: Vec<_> =
-                conversation.interrupts.iter().map(|id| resolution(id, None)).collect();
-            if cancels.is_empty() {
+            let open = conversation.interrupts.clone();
+            if open.is_empty() {
                 return Ok(());
             }
-            let open = conversation.interrupts.clone();
-            let why = match self.request(&cx, conversation, cancels, Purpose::Interjection).await {
-                Ok(Ending::RefusedWithError(why)) => why,
-                Err(error) => error.to_string(),
-                Ok(_) => continue,
+            let cancels = open.iter().map(|id| resolution(id, None)).collect();
+            let is_repeated = |asks: &[Ask]| {
+                asks.iter().all(|ask| asked.iter().any(|earlier| earlier.is_same_as(ask)))
             };
+            let (verb, why) =
+                match self.request(&cx, conversation, cancels, Purpose::Interjection).await {
+                    Ok(Ending::RefusedWithError(why)) => ("refused", why),
+                    Ok(Ending::Blocked(asks)) if is_repeated(&asks) => ("refused", REPEATED.into()),
+                    Ok(Ending::Blocked(asks)) => {
+                        asked = asks;
+                        continue;
+                    }
+                    Ok(_) => continue,
+                    Err(error) => ("failed", error.to_string()),
+                };
             if self.with_thread(&cx, |thread| thread.conversation.interrupts == open) {
-                return Err(format!("the server refused to cancel its interrupts: {why}").into());
+                let is_for_who = verb == "refused" && !cx.identity().is_same_person(cx.owner());
+                let code = if is_for_who { Code::AppRefused } else { Code::CommandFailed };
+                let message = format!("the server {verb} to cancel its interrupts: {why}");
+                return Err(Error::new(code, message).into());
             }
             // A failure after it has taken the cancels leaves the run just as stopped.
             cx.reporter().log(format!("the server failed after it had taken the stop: {why}"));
@@ -288,7 +320,12 @@ impl Agent for AgUi {
     }
 
     async fn rewind(&self, cx: ThreadContext, message_id: String) -> Result<()> {
-        Ok(self.with_thread(&cx, |thread| thread.conversation.rewind(&message_id))?)
+        self.with_thread(&cx, |thread| {
+            let before = thread.conversation.clone();
+            thread.conversation.rewind(&message_id)?;
+            thread.before_rewind = Some(before);
+            Ok(())
+        })
     }
 
     async fn upload(&self, _cx: ThreadContext, file: Attachment) -> Result<String> {
