@@ -170,3 +170,25 @@ fn each_module_uses_only_those_that_it_may() {
         assert!(is_listed || folder == "driver", "{} is not in the table", folder.display());
     }
 }
+
+#[rstest]
+fn the_runtime_can_be_read_in_the_order_that_it_gives(
+    #[values("", "state", "handles")] folder: &str,
+) {
+    let folder = root().join("harness-test/src/runtime").join(folder);
+    let header = read(folder.join("mod.rs"));
+    let order = header.split_once("this order:").unwrap().1.split_once('.').unwrap().0;
+    let order: Vec<_> = order.split('`').skip(1).step_by(2).collect();
+    assert_eq!(order.len() + 1, std::fs::read_dir(&folder).unwrap().count(), "a file is left out");
+    for (at, name) in order.iter().enumerate() {
+        let (files, prefix) = match folder.join(name) {
+            inner if inner.is_dir() => (sources_under(&inner), "crate::runtime::"),
+            file => (vec![file.with_extension("rs")], "super::"),
+        };
+        for text in files.iter().map(read) {
+            let mut used = text.split(prefix).skip(1).map(module_of);
+            let later = used.find(|used| order[at + 1..].contains(&&**used));
+            assert_eq!(later, None, "`{name}` imports from a later file");
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::TestRuntime;
+use super::test_runtime::TestRuntime;
 use crate::error::{Code, Error};
 use mock::ToolSpec;
 

@@ -4,15 +4,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
-
-use super::live::Live;
-use super::panics::message_of;
-use super::shared::{Locked, Shared};
-use crate::event_log::{Event, RequestKey, RunKey, TroubleEvent, TroubleKind};
 use mock::Request;
-use mock::serving::BoxFuture;
-use mock::serving::Responder;
-use mock::serving::{Completion, Rejection, Taken};
+use mock::serving::{BoxFuture, Completion, Rejection, Responder, Taken};
+
+use super::live_provider::Live;
+use super::state::{Locked, Shared, message_of};
+use crate::event_log::{Event, RequestKey, RunKey, TroubleEvent, TroubleKind};
 
 pub(super) struct Scripted(pub(super) Arc<Shared>, pub(super) Option<Live>);
 

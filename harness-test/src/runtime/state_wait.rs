@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::TestRuntime;
+use super::test_runtime::TestRuntime;
 use crate::error::{Code, Error};
 use crate::json::{Change, diff};
 use mock::messages::brief;

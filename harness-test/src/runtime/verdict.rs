@@ -6,18 +6,17 @@ use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
-use tokio::runtime::Handle;
-
-use super::isolation::{project_root, refused_hosts_note};
-use super::panics::message_of;
-use super::run::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
-use super::shared::Shared;
-use crate::error::Error;
-use crate::event_log::{EventLog, Trouble, TroubleKind, Turn};
-use crate::trace_file::{Recording, TraceKind};
 use mock::Reply;
 use mock::messages::{Diagnostic, Place};
 use mock::serving::{BoxFuture, background};
+use tokio::runtime::Handle;
+
+use super::hints::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
+use super::isolation::{project_root, refused_hosts_note};
+use super::state::{Shared, catch, message_of};
+use crate::error::Error;
+use crate::event_log::{EventLog, Trouble, TroubleKind, Turn};
+use crate::trace_file::{Recording, TraceKind};
 
 thread_local! {
     /// The runtimes whose verdict waits for the result of the `#[harness_test::test]` on this thread.
@@ -174,7 +173,7 @@ pub(crate) fn gate_note(turn: &Turn) -> Option<String> {
 pub(super) fn tear_down(shared: &Arc<Shared>, teardowns: Vec<BoxFuture<'static, ()>>) {
     for teardown in teardowns {
         let (done, finished) = mpsc::channel();
-        background::handle().spawn(async move { done.send(super::panics::catch(teardown).await) });
+        background::handle().spawn(async move { done.send(catch(teardown).await) });
         let problem = match finished.recv_timeout(shared.timeout()) {
             Ok(Ok(())) => continue,
             Ok(Err(panic)) => format!("a teardown panicked: {panic}"),

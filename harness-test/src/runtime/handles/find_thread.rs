@@ -1,44 +1,14 @@
-//! Someone acting on the app.
+//! How a client opens, finds and lists threads.
 
-use std::sync::Arc;
-use std::time::Duration;
+use mock::messages::{inline, list};
 
-use serde_json::Value;
-
-use super::call::Call;
-use super::runs::Opener;
-use super::shared::Shared;
+use super::client::Client;
 use super::thread::Thread;
 use crate::error::{Code, Error};
-use crate::event_log::{EventLog, Identity, ThreadKey, ThreadRecord};
-use mock::messages::inline;
-use mock::messages::list;
-
-/// One identity's way into the app. It lists only the threads of its own scope, but may act on any:
-/// whether that is allowed is for the app to say.
-#[derive(Clone)]
-pub struct Client {
-    pub(super) shared: Arc<Shared>,
-    pub(super) identity: Arc<Identity>,
-    pub(super) timeout: Option<Duration>,
-}
+use crate::event_log::{EventLog, ThreadKey, ThreadRecord};
+use crate::runtime::state::Opener;
 
 impl Client {
-    pub(super) fn new(shared: Arc<Shared>, identity: Arc<Identity>) -> Self {
-        Self { timeout: shared.chosen_timeout, shared, identity }
-    }
-
-    /// Who is acting.
-    pub fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    /// Gives the waits on its threads and runs another deadline.
-    #[must_use]
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
-    }
-
     /// Opens a thread under the next free id.
     #[track_caller]
     pub fn new_thread(&self, agent: &str) -> Result<Thread, Error> {
@@ -70,14 +40,8 @@ impl Client {
         self.shared.blame(self.list(agent, true))
     }
 
-    /// Has the model call exactly this tool, through the app's own gate. It uses no scripted reply.
-    #[track_caller]
-    pub fn call(&self, agent: &str, tool: &str, input: Value) -> Call {
-        Call::new(self.clone(), agent, tool, inline(&input))
-    }
-
-    pub(super) fn open(&self, agent: &str, origin: Opener<'_>) -> Result<Thread, Error> {
-        let key = self.shared.lock().open_thread(agent, self.identity.clone(), origin)?;
+    pub(super) fn open(&self, agent: &str, opener: Opener<'_>) -> Result<Thread, Error> {
+        let key = self.shared.lock().open_thread(agent, self.identity.clone(), opener)?;
         Ok(Thread { client: self.clone(), key })
     }
 

@@ -1,38 +1,19 @@
-//! A conversation with one agent.
+//! What a person does on a thread: send, queue, steer, regenerate and invoke.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use mock::messages::{inline, list};
 use serde_json::Value;
 
-use super::client::Client;
-use super::pending::Pending;
 use super::run::Run;
-use super::runs::sent;
-use super::shared::{DEFAULT_TIMEOUT, Locked};
+use super::thread::Thread;
 use crate::app::erased::AnyAgent;
 use crate::app::{Attachment, ThreadContext, UserMessage};
 use crate::error::{Code, Error, Result};
-use crate::event_log::{
-    Event, FileInfo, Outcome, RunKey, ThreadKey, ThreadStatus, ThreadSummary, Transcript, Turn,
-};
-use mock::Message;
-use mock::messages::inline;
-use mock::messages::list;
-
-/// A conversation, as one [`Client`] sees it.
-#[derive(Clone)]
-pub struct Thread {
-    pub(super) client: Client,
-    pub(super) key: ThreadKey,
-}
+use crate::event_log::{Event, FileInfo, Outcome, ThreadStatus, Turn};
+use crate::runtime::state::{Locked, sent};
 
 impl Thread {
-    /// Such as `t1`.
-    pub fn id(&self) -> String {
-        self.lock().trace[self.key].id.clone()
-    }
-
     /// Starts a run. A thread that is running refuses with `thread_busy`, and so does a blocked
     /// one unless its agent takes the message.
     #[track_caller]
@@ -124,50 +105,6 @@ impl Thread {
         })
     }
 
-    /// One of its runs. `last` is the newest.
-    #[track_caller]
-    pub fn run(&self, id: &str) -> Result<Run, Error> {
-        let found = {
-            let trace = &self.lock().trace;
-            let (thread, runs) = (&trace[self.key].id, trace[self.key].runs.iter().rev());
-            runs.clone().find(|&&run| id == "last" || trace[run].id == id).copied().ok_or_else(
-                || {
-                    Error::invalid(format!("{thread} has no run `{id}`")).detail("given", id).note(
-                        format!(
-                            "its newest runs: {}",
-                            list(runs.take(8).map(|&run| &trace[run].id))
-                        ),
-                    )
-                },
-            )
-        };
-        self.client.shared.blame(found.map(|run| self.run_at(run)))
-    }
-
-    /// What waits for a person right now, its subagents' asks included.
-    pub fn pending(&self) -> Vec<Pending> {
-        let state = self.lock();
-        let of_run =
-            |&run: &RunKey| state.trace.pending(run).into_iter().map(move |action| (run, action));
-        let all = state.trace[self.key].active.iter().flat_map(of_run);
-        all.map(|(run, action)| Pending::new(self.run_at(run), action, &state.trace)).collect()
-    }
-
-    /// Where it stands, with the troubles of every run.
-    pub fn summary(&self) -> ThreadSummary {
-        self.lock().trace.summary(self.key)
-    }
-
-    /// All that was said and done.
-    pub fn transcript(&self) -> Transcript {
-        self.lock().trace.transcript(self.key)
-    }
-
-    /// The conversation as the model was last sent it.
-    pub(crate) fn raw_messages(&self) -> Vec<Arc<Message>> {
-        self.lock().trace[self.key].history.clone()
-    }
-
     /// A file that this agent was sent earlier in this scope.
     pub(crate) fn uploaded(&self, id: &str) -> Option<Attachment> {
         let state = self.lock();
@@ -176,16 +113,6 @@ impl Thread {
 
     fn upload_key(&self, state: &Locked<'_>, id: &str) -> [String; 3] {
         [state.trace[self.key].agent.clone(), inline(&self.client.identity.scope), id.to_owned()]
-    }
-
-    /// Takes back a thread that was opened for a command which was then refused.
-    pub(crate) fn discard_if_unused(&self) {
-        let mut state = self.lock();
-        if state.trace[self.key].runs.is_empty() {
-            let id = state.trace[self.key].id.clone();
-            state.ids.threads.give_back(&id);
-            state.record(Event::ThreadDiscarded { thread: self.key });
-        }
     }
 
     async fn submit(&self, message: UserMessage, may_queue: bool) -> Result<Run, Error> {
@@ -312,30 +239,6 @@ impl Thread {
         })
     }
 
-    pub(super) fn is_of_another_scope(&self, state: &Locked<'_>) -> bool {
-        state.trace[self.key].identity.scope != self.client.identity.scope
-    }
-
-    pub(super) fn busy(&self, state: &Locked<'_>) -> Error {
-        self.busy_saying(state, format!("{} is busy", state.trace[self.key].id))
-    }
-
-    pub(super) fn busy_saying(&self, state: &Locked<'_>, message: String) -> Error {
-        let thread = &state.trace[self.key];
-        let error = Error::new(Code::ThreadBusy, message)
-            .detail("threadId", &*thread.id)
-            .recover_by(&["resolve_pending_action", "send_with_queue", "send_with_steer"]);
-        let Some(&run) = thread.active.first() else { return error };
-        let (id, waits) = (&state.trace[run].id, state.trace.outcome(run) == Outcome::Blocked);
-        (error.detail("activeRunId", &**id))
-            .label(format!(
-                "{id} is {}",
-                if waits { "waiting for a person" } else { "still running" }
-            ))
-            .notes(state.trace.turn(run, false).story())
-            .help("answer or stop that run first, or queue or steer this message")
-    }
-
     async fn in_app<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
         &self,
         what: &str,
@@ -350,20 +253,5 @@ impl Thread {
         };
         let work = async move { work(agent, cx).await };
         self.client.shared.in_app(&format!("`{what}`"), Some(self.timeout()), work).await
-    }
-
-    pub(super) fn timeout(&self) -> Duration {
-        self.client
-            .timeout
-            .or_else(|| self.lock().trace[self.key].profile.timeout)
-            .unwrap_or(DEFAULT_TIMEOUT)
-    }
-
-    pub(super) fn run_at(&self, key: RunKey) -> Run {
-        Run { thread: self.clone(), key }
-    }
-
-    pub(super) fn lock(&self) -> Locked<'_> {
-        self.client.shared.lock()
     }
 }

@@ -4,36 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::shared::{LiveAsk, Locked};
+use super::live::{LiveAsk, RefusalKind, Return};
+use super::shared::Locked;
 use crate::app::{Answer, Ask, Ending};
 use crate::error::{Code, Error, Result, with_causes};
 use crate::event_log::{AskEvent, AskKey, End, Event, Outcome, Purpose, RunKey, ThreadKey};
-
-/// How a call into the app came back.
-pub(super) enum Return {
-    Ending(Ending),
-    /// The agent lacks the ability that was used.
-    Unsupported(String),
-    Error(String),
-    Panic(String),
-}
-
-/// How the app refused a message or an answer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum RefusalKind {
-    Plain,
-    /// With an error, which may as well be a fault.
-    WithError,
-    /// The agent lacks the ability that was used.
-    Unsupported,
-}
-
-/// An answer that the app may yet refuse, and how far its run had come before it.
-pub(super) struct OfferedAnswer {
-    pub(super) actions: Vec<AskKey>,
-    pub(super) progress: (usize, usize),
-    pub(super) refused_for: Option<String>,
-}
 
 impl From<Result<Result<Ending>, String>> for Return {
     fn from(caught: Result<Result<Ending>, String>) -> Self {
@@ -51,7 +26,7 @@ impl From<Result<Result<Ending>, String>> for Return {
 }
 
 impl Locked<'_> {
-    pub(super) fn leave(&mut self, run: RunKey, returned: Option<Return>) {
+    pub(crate) fn leave(&mut self, run: RunKey, returned: Option<Return>) {
         self.record(Event::AppLeft { run });
         let live = &mut self.runs[run.0];
         live.returned = returned.or(live.returned.take());
@@ -84,12 +59,12 @@ impl Locked<'_> {
     }
 
     /// Whether the run could still be taken back as if it had never been.
-    pub(super) fn is_untouched(&self, run: RunKey) -> bool {
+    pub(crate) fn is_untouched(&self, run: RunKey) -> bool {
         self.progress(run) == (0, 0)
     }
 
     /// How many requests and asks the run has made.
-    pub(super) fn progress(&self, run: RunKey) -> (usize, usize) {
+    pub(crate) fn progress(&self, run: RunKey) -> (usize, usize) {
         (self.trace[run].requests.len(), self.trace[run].actions.len())
     }
 
@@ -134,7 +109,7 @@ impl Locked<'_> {
     }
 
     /// The thread's open asks that nothing awaits in place.
-    pub(super) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = AskKey> {
+    pub(crate) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = AskKey> {
         let open = self.trace[thread].active.iter().flat_map(|&run| self.trace.open_actions(run));
         open.filter(|&action| !self.trace[action].inline)
     }
@@ -158,7 +133,7 @@ impl Locked<'_> {
     }
 
     /// Records an ask. It is inline if the app has a `waiter` for its answer.
-    pub(super) fn pose(
+    pub(crate) fn pose(
         &mut self,
         run: RunKey,
         ask: Ask,
@@ -192,7 +167,7 @@ impl Locked<'_> {
         action
     }
 
-    pub(super) fn end_run(&mut self, run: RunKey, end: End) {
+    pub(crate) fn end_run(&mut self, run: RunKey, end: End) {
         if let End::Refused { .. } = end {
             let state = &mut **self;
             state.ids.runs.give_back(&state.trace[run].id);

@@ -1,51 +1,27 @@
 //! Failures that a test would let pass: a panic in a spawned task, a thread that never yields, and
 //! an exit.
 
-use std::any::Any;
-use std::mem::DropGuard;
 use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::runtime::{self, Handle};
-
-use super::isolation;
-use super::shared::{Locked, Shared};
-use crate::app::CURRENT_RUN;
-use crate::event_log::{RunKey, TroubleKind};
 use mock::messages::Diagnostic;
 use mock::serving::{background, lock};
+use tokio::runtime::Handle;
+
+use super::shared::{Locked, Shared};
+use super::watch::{Panic, message_of};
+use crate::app::CURRENT_RUN;
+use crate::event_log::{RunKey, TroubleKind};
+use crate::runtime::isolation;
 
 /// How long past its deadline a wait may go unpolled before its thread is taken for stuck.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 static RUNTIMES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// Apart from the main lock, which a panicking or stuck thread may hold.
-#[derive(Default)]
-pub(super) struct Watch {
-    pub(super) executor: Option<runtime::Id>,
-    pub(super) panics: Vec<Panic>,
-    deadlines: Vec<Instant>,
-}
-
-pub(super) struct Panic {
-    run: Option<RunKey>,
-    message: String,
-    place: Option<String>,
-}
-
-impl Watch {
-    /// Watches over a wait, until what this returns is dropped.
-    pub(super) fn over(watch: &Mutex<Self>, limit: Duration) -> impl Sized {
-        let deadline = Instant::now().checked_add(limit);
-        lock(watch).deadlines.extend(deadline);
-        DropGuard::new(watch, move |watch| lock(watch).deadlines.retain(|at| Some(*at) != deadline))
-    }
-}
-
-pub(super) fn watch(shared: &Arc<Shared>) {
+pub(crate) fn watch_for_panics(shared: &Arc<Shared>) {
     static START: Once = Once::new();
     START.call_once(|| {
         let earlier = std::panic::take_hook();
@@ -127,13 +103,8 @@ fn end_process(failure: &Diagnostic) -> ! {
     _exit(101)
 }
 
-pub(super) fn message_of(payload: &(dyn Any + Send)) -> &str {
-    let text = payload.downcast_ref::<&str>().copied();
-    text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)")
-}
-
 /// The future's output, or the message of its panic.
-pub(super) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
+pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, String> {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
         Ok(polled) => polled.map(Ok),
@@ -147,14 +118,14 @@ fn trouble_message(panic_message: &str) -> String {
 }
 
 impl Locked<'_> {
-    pub(super) fn raise_panic(&mut self, Panic { run, message, place }: Panic) {
+    pub(crate) fn raise_panic(&mut self, Panic { run, message, place }: Panic) {
         let run = run.filter(|run| run.0 < self.runs.len()).or(self.trace.running.last().copied());
         let notes = place.into_iter().map(|place| format!("at {place}")).collect();
         self.raise(run, TroubleKind::Panic, trouble_message(&message), notes);
     }
 
     /// Records a panic that was caught, unless the hook has.
-    pub(super) fn raise_panic_once(&mut self, run: Option<RunKey>, message: &str) {
+    pub(crate) fn raise_panic_once(&mut self, run: Option<RunKey>, message: &str) {
         let (troubles, trouble) = (
             run.map_or(&self.trace.failing_troubles, |run| &self.trace[run].troubles),
             trouble_message(message),

@@ -8,7 +8,7 @@ use crate::guard::{is_provider_host, proxy};
 
 impl Locked<'_> {
     /// Raises a trouble for each host that the run, as it now stands, has been seen to need.
-    pub(super) fn raise_needed_hosts(&mut self, run: RunKey) {
+    pub(crate) fn raise_needed_hosts(&mut self, run: RunKey) {
         let (trace, record) = (&self.trace, &self.trace[run]);
         if record.refused_hosts.is_empty() {
             return;

@@ -7,113 +7,82 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::ThreadId;
 use std::time::Duration;
 
-use serde_json::Value;
-use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot, watch};
-use tokio::task::JoinHandle;
-
-use super::call::DirectCall;
-use super::endings::{OfferedAnswer, RefusalKind, Return};
-use super::ids::Ids;
-use super::panics::Watch;
-use super::thread_tag::ThreadTag;
-use crate::app::{Answer, App, Ask, Attachment, Host, StatusSource, ThreadValues, UserMessage};
-use crate::error::{Code, Error, Refusal, Result};
-use crate::event_log::{AskKey, Event, EventLog, Identity, RunKey, TroubleEvent, TroubleKind};
-use crate::guard::advice_on_replaced;
-use crate::json::Change;
 use mock::Model;
 use mock::serving::{background, lock};
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+
+use super::ids::Ids;
+use super::live::{LiveAsk, LiveRun};
+use super::thread_tag::ThreadTag;
+use super::watch::{Watch, message_of};
+use crate::app::{App, Attachment, Host, StatusSource, ThreadValues};
+use crate::error::{Code, Error, Refusal, Result};
+use crate::event_log::{Event, EventLog, RunKey, TroubleEvent, TroubleKind};
+use crate::guard::advice_on_replaced;
+use crate::json::Change;
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Hears of each event as it is recorded.
 pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
 
-pub(super) struct Shared {
-    pub(super) model: Model,
+pub(crate) struct Shared {
+    pub(crate) model: Model,
     /// The test's own choice, which outranks an agent's.
-    pub(super) chosen_timeout: Option<Duration>,
-    pub(super) test_thread: ThreadId,
-    pub(super) tag: ThreadTag,
-    pub(super) watch: Mutex<Watch>,
-    pub(super) status_sources: Mutex<Vec<Weak<dyn StatusSource>>>,
+    pub(crate) chosen_timeout: Option<Duration>,
+    pub(crate) test_thread: ThreadId,
+    pub(crate) tag: ThreadTag,
+    pub(crate) watch: Mutex<Watch>,
+    pub(crate) status_sources: Mutex<Vec<Weak<dyn StatusSource>>>,
     /// The state read that the next is compared with. Held across a read, so that none overlap.
-    pub(super) last_state: tokio::sync::Mutex<Option<Value>>,
-    pub(super) changed: Notify,
+    pub(crate) last_state: tokio::sync::Mutex<Option<Value>>,
+    pub(crate) changed: Notify,
     state: Mutex<State>,
     observer: Option<Observer>,
 }
 
 /// The trace, and the live things that cannot be in one: tasks, channels and the app's values.
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) trace: EventLog,
-    pub(super) ids: Ids,
-    pub(super) app: Option<Arc<App>>,
-    pub(super) life: Option<AppInstance>,
+pub(crate) struct State {
+    pub(crate) trace: EventLog,
+    pub(crate) ids: Ids,
+    pub(crate) app: Option<Arc<App>>,
+    pub(crate) instance: Option<AppInstance>,
     /// Counts restarts, so that what is left of an old app is not listened to.
-    pub(super) lives: usize,
-    pub(super) threads: Vec<ThreadValues>,
-    pub(super) runs: Vec<LiveRun>,
-    pub(super) actions: Vec<LiveAsk>,
+    pub(crate) restarts: usize,
+    pub(crate) threads: Vec<ThreadValues>,
+    pub(crate) runs: Vec<LiveRun>,
+    pub(crate) actions: Vec<LiveAsk>,
     /// By agent, scope and id.
-    pub(super) uploads: HashMap<[String; 3], Attachment>,
+    pub(crate) uploads: HashMap<[String; 3], Attachment>,
     /// The app has been at work since the last state read.
-    pub(super) has_unread_work: bool,
+    pub(crate) has_unread_work: bool,
     /// The late changes that have been recorded since the last read.
-    pub(super) noted_as_late: Vec<Change>,
+    pub(crate) noted_as_late: Vec<Change>,
     /// Where a Rust test made the runtime. A worker's is judged by its scenario instead.
-    pub(super) judged_at: Option<&'static Location<'static>>,
+    pub(crate) judged_at: Option<&'static Location<'static>>,
     /// It is judged when its `#[harness_test::test]` ends, and not when it is dropped.
-    pub(super) is_enlisted: bool,
-    pub(super) last_refusal: Weak<Refusal>,
+    pub(crate) is_enlisted: bool,
+    pub(crate) last_refusal: Weak<Refusal>,
 }
 
 /// One build of the app.
-pub(super) struct AppInstance {
-    pub(super) executor: Handle,
-    pub(super) host: Arc<dyn Host>,
-}
-
-pub(super) struct LiveRun {
-    pub(super) message: Arc<UserMessage>,
-    pub(super) stop: watch::Sender<bool>,
-    pub(super) tasks: Vec<JoinHandle<()>>,
-    /// How the app returned. It takes effect when no call into the app is left.
-    pub(super) returned: Option<Return>,
-    pub(super) direct: Option<DirectCall>,
-    /// It carries an answer that the app has had, or that came after a stop.
-    pub(super) is_replay: bool,
-    /// How the app refused it, if it did.
-    pub(super) refusal: Option<RefusalKind>,
-    /// An answer from someone other than the thread's owner, until the app has taken or refused it.
-    pub(super) offered: Option<OfferedAnswer>,
-    pub(super) had_to_queue: bool,
-    /// The app's code for it has run as far as its first await.
-    pub(super) was_polled: bool,
-    /// Its last reply is delayed, or a wait for it has run out since.
-    pub(super) is_slow: bool,
-}
-
-pub(super) struct LiveAsk {
-    pub(super) ask: Ask,
-    /// The app's side of an inline ask, while it waits.
-    pub(super) waiter: Option<oneshot::Sender<Answer>>,
-    /// The first of the asks that the app returned along with this one.
-    pub(super) batch: AskKey,
-    pub(super) answered_by: Option<Arc<Identity>>,
+pub(crate) struct AppInstance {
+    pub(crate) executor: Handle,
+    pub(crate) host: Arc<dyn Host>,
 }
 
 /// The state, locked. Waiters are woken on release if anything was recorded.
-pub(super) struct Locked<'a> {
+pub(crate) struct Locked<'a> {
     state: MutexGuard<'a, State>,
-    pub(super) shared: &'a Arc<Shared>,
+    pub(crate) shared: &'a Arc<Shared>,
     events_before: usize,
 }
 
 impl Shared {
-    pub(super) fn new(
+    pub(crate) fn new(
         model: Model,
         chosen_timeout: Option<Duration>,
         observer: Option<Observer>,
@@ -132,7 +101,7 @@ impl Shared {
         })
     }
 
-    pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
+    pub(crate) fn lock(self: &Arc<Self>) -> Locked<'_> {
         let state = lock(&self.state);
         let mut locked = Locked { events_before: state.trace.events.len(), state, shared: self };
         let panics = std::mem::take(&mut lock(&self.watch).panics);
@@ -142,16 +111,16 @@ impl Shared {
         locked
     }
 
-    pub(super) fn app(self: &Arc<Self>) -> Result<Arc<App>, Error> {
+    pub(crate) fn app(self: &Arc<Self>) -> Result<Arc<App>, Error> {
         self.lock().app()
     }
 
-    pub(super) fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         self.chosen_timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
     /// Waits, with no deadline, until `check` finds what it looks for.
-    pub(super) async fn until<T>(
+    pub(crate) async fn until<T>(
         self: &Arc<Self>,
         mut check: impl FnMut(&mut Locked<'_>) -> Option<T>,
     ) -> T {
@@ -165,7 +134,7 @@ impl Shared {
     }
 
     /// The future's output, or `None` at the deadline.
-    pub(super) async fn within<T>(
+    pub(crate) async fn within<T>(
         &self,
         limit: Duration,
         future: impl Future<Output = T>,
@@ -175,7 +144,7 @@ impl Shared {
     }
 
     /// Runs the app's `work`, and tags the threads that it starts.
-    pub(super) async fn tagging<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn tagging<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         std::future::poll_fn(|task| {
             self.tag.apply();
@@ -185,7 +154,7 @@ impl Shared {
     }
 
     /// What the app's child processes are doing, for a wait that has run out.
-    pub(super) fn app_status(&self) -> Vec<String> {
+    pub(crate) fn app_status(&self) -> Vec<String> {
         lock(&self.status_sources)
             .iter()
             .filter_map(|source| source.upgrade()?.describe_status())
@@ -193,7 +162,7 @@ impl Shared {
     }
 
     /// Runs the user's code where the app runs, and refuses if it fails, panics or takes too long.
-    pub(super) async fn in_app<T: Send + 'static>(
+    pub(crate) async fn in_app<T: Send + 'static>(
         self: &Arc<Self>,
         what: &str,
         limit: Option<Duration>,
@@ -201,14 +170,15 @@ impl Shared {
     ) -> Result<T, Error> {
         let limit = limit.unwrap_or(self.timeout());
         let shared = self.clone();
-        let task = self.lock().life()?.executor.spawn(async move { shared.tagging(work).await });
+        let task =
+            self.lock().instance()?.executor.spawn(async move { shared.tagging(work).await });
         let abort = task.abort_handle();
         match self.within(limit, task).await {
             Some(Ok(result)) => result.map_err(|error| Error::from_app(error, Code::CommandFailed)),
             Some(Err(error)) => {
                 let how =
                     error.try_into_panic().map_or("was ended by a restart".to_owned(), |payload| {
-                        format!("panicked: {}", super::panics::message_of(&*payload))
+                        format!("panicked: {}", message_of(&*payload))
                     });
                 Err(Error::new(Code::CommandFailed, format!("{what} {how}")))
             }
@@ -223,14 +193,14 @@ impl Shared {
 
     /// Points a refusal at the user's line.
     #[track_caller]
-    pub(super) fn blame<T>(self: &Arc<Self>, result: Result<T, Error>) -> Result<T, Error> {
+    pub(crate) fn blame<T>(self: &Arc<Self>, result: Result<T, Error>) -> Result<T, Error> {
         let caller = Location::caller();
         result.map_err(|error| self.blame_at(error, caller))
     }
 
     /// [`blame`](Self::blame) for a future, since an `async fn` cannot see its caller.
     #[track_caller]
-    pub(super) fn blamed<T>(
+    pub(crate) fn blamed<T>(
         self: &Arc<Self>,
         work: impl Future<Output = Result<T, Error>>,
     ) -> impl Future<Output = Result<T, Error>> {
@@ -238,7 +208,7 @@ impl Shared {
         async move { work.await.map_err(|error| self.blame_at(error, caller)) }
     }
 
-    pub(super) fn blame_at(
+    pub(crate) fn blame_at(
         self: &Arc<Self>,
         error: Error,
         caller: &'static Location<'static>,
@@ -255,23 +225,23 @@ fn not_running() -> Error {
 }
 
 impl Locked<'_> {
-    pub(super) fn app(&self) -> Result<Arc<App>, Error> {
+    pub(crate) fn app(&self) -> Result<Arc<App>, Error> {
         self.app.clone().ok_or_else(not_running)
     }
 
-    pub(super) fn life(&self) -> Result<&AppInstance, Error> {
-        self.life.as_ref().ok_or_else(not_running)
+    pub(crate) fn instance(&self) -> Result<&AppInstance, Error> {
+        self.instance.as_ref().ok_or_else(not_running)
     }
 
     /// A run that is at work and can be expected to settle, so that more may yet go wrong in it.
-    pub(super) fn unfinished_run(&self) -> Option<RunKey> {
+    pub(crate) fn unfinished_run(&self) -> Option<RunKey> {
         self.trace.running.iter().copied().find(|&run| {
             let is_stopped = self.trace[run].stop_reason.is_some();
             !(self.trace.is_held(run) || is_stopped || self.runs[run.0].is_slow)
         })
     }
 
-    pub(super) fn record(&mut self, event: Event) {
+    pub(crate) fn record(&mut self, event: Event) {
         if let Some(observer) = &self.shared.observer {
             observer(&event);
         } else if let Event::Logged { .. } | Event::HostRefused { .. } = event {
@@ -281,12 +251,12 @@ impl Locked<'_> {
     }
 
     /// The next step for an app that has failed to start.
-    pub(super) fn advice_on_replaced(&self) -> Option<String> {
+    pub(crate) fn advice_on_replaced(&self) -> Option<String> {
         advice_on_replaced(&self.trace.replaced_variables, None)
     }
 
     /// Records a trouble that fails the test unless it is expected.
-    pub(super) fn raise(
+    pub(crate) fn raise(
         &mut self,
         run: Option<RunKey>,
         kind: TroubleKind,

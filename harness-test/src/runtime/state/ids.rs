@@ -1,16 +1,16 @@
 //! Ids count up, so that pasted commands replay as they are.
 
-pub(super) struct Ids {
-    pub(super) threads: Counter,
-    pub(super) runs: Counter,
-    pub(super) messages: Counter,
-    pub(super) actions: Counter,
-    pub(super) files: Counter,
+pub(crate) struct Ids {
+    pub(crate) threads: Counter,
+    pub(crate) runs: Counter,
+    pub(crate) messages: Counter,
+    pub(crate) actions: Counter,
+    pub(crate) files: Counter,
     /// Everything in a `call` counts here, so that it uses up no id that a scenario can name.
-    pub(super) direct: Counter,
+    pub(crate) direct: Counter,
 }
 
-pub(super) struct Counter {
+pub(crate) struct Counter {
     prefix: &'static str,
     last: usize,
 }
@@ -30,13 +30,13 @@ impl Default for Ids {
 }
 
 impl Counter {
-    pub(super) fn take(&mut self) -> String {
+    pub(crate) fn take(&mut self) -> String {
         self.last += 1;
         format!("{}{}", self.prefix, self.last)
     }
 
     /// Lets a refused command leave no gap, so that it can be dropped from a reproduction.
-    pub(super) fn give_back(&mut self, id: &str) {
+    pub(crate) fn give_back(&mut self, id: &str) {
         if id.strip_prefix(self.prefix).is_some_and(|number| number == self.last.to_string()) {
             self.last = self.last.saturating_sub(1);
         }

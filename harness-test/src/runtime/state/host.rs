@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use mock::messages::brief;
+use mock::serving::{BoxFuture, lock};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -18,26 +19,25 @@ use crate::event_log::{
     AskKey, AskStatus, CallResult, Event, Outcome, Parent, Purpose, RunKey, ThreadKey, TroubleKind,
 };
 use crate::json;
-use mock::serving::{BoxFuture, lock};
 
 /// The line from one build of the app. It goes dead when that build is ended.
-pub(super) struct Link {
+pub(crate) struct Link {
     shared: Arc<Shared>,
-    life: usize,
+    restarts: usize,
 }
 
 impl Link {
-    pub(super) fn open(shared: &Arc<Shared>, executor: Handle) -> Arc<dyn Host> {
+    pub(crate) fn open(shared: &Arc<Shared>, executor: Handle) -> Arc<dyn Host> {
         let mut state = shared.lock();
-        let host = Arc::new(Self { shared: shared.clone(), life: state.lives });
+        let host = Arc::new(Self { shared: shared.clone(), restarts: state.restarts });
         lock(&shared.watch).executor = Some(executor.id());
-        state.life = Some(AppInstance { executor, host: host.clone() });
+        state.instance = Some(AppInstance { executor, host: host.clone() });
         host
     }
 
     fn lock(&self) -> Result<Locked<'_>, Error> {
         let state = self.shared.lock();
-        let is_live = state.lives == self.life;
+        let is_live = state.restarts == self.restarts;
         is_live
             .then_some(state)
             .ok_or_else(|| Error::new(Code::CommandFailed, "the app has been shut down"))
@@ -46,7 +46,7 @@ impl Link {
 
 impl Locked<'_> {
     /// The run that is named, or else that of this task, unless it has ended.
-    pub(super) fn known_run(&self, named: Option<RunKey>) -> Option<RunKey> {
+    pub(crate) fn known_run(&self, named: Option<RunKey>) -> Option<RunKey> {
         let run = named.or_else(|| CURRENT_RUN.try_get().ok());
         run.filter(|run| self.trace.runs.get(run.0).is_some_and(|run| run.end.is_none()))
     }

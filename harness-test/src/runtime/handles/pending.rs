@@ -4,54 +4,16 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use mock::messages::brief;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::endings::OfferedAnswer;
-use super::run::{Run, UNGATED_HELP, UNREACHED, UNREACHED_HELP, app_refused};
-use super::shared::Locked;
-use super::thread::Thread;
+use super::run::{Run, app_refused};
 use crate::app::erased::AnyAgent;
 use crate::app::{Answer, Ask, Ending, RunContext};
 use crate::error::{Code, Error, Result};
-use crate::event_log::{AskKey, AskStatus, Event, EventLog, Outcome, PendingAction, RunKey};
-use mock::messages::brief;
-use mock::messages::list;
-
-/// Which ask to wait for: a tool's name, or a tool's name and a suspend name.
-pub struct PendingFilter {
-    pub(super) tool: String,
-    suspend_name: Option<String>,
-}
-
-impl From<&str> for PendingFilter {
-    fn from(tool: &str) -> Self {
-        Self { tool: tool.to_owned(), suspend_name: None }
-    }
-}
-
-impl From<(&str, &str)> for PendingFilter {
-    fn from((tool, suspend_name): (&str, &str)) -> Self {
-        Self { tool: tool.to_owned(), suspend_name: Some(suspend_name.to_owned()) }
-    }
-}
-
-impl PendingFilter {
-    pub(super) fn matches(&self, trace: &EventLog, action: AskKey) -> bool {
-        let posed = &trace[action].posed;
-        (posed.tool == self.tool || posed.call.is_some_and(|call| trace[call].tool == self.tool))
-            && self.suspend_name.as_ref().is_none_or(|name| *name == posed.question.suspend_name)
-    }
-}
-
-impl fmt::Display for PendingFilter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.suspend_name {
-            Some(name) => write!(f, "`{name}` in `{}`", self.tool),
-            None => write!(f, "`{}`", self.tool),
-        }
-    }
-}
+use crate::event_log::{AskKey, AskStatus, Event, EventLog, PendingAction, RunKey};
+use crate::runtime::state::{Locked, OfferedAnswer};
 
 /// An answer as it is given, before the ask has said what it means.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,13 +91,17 @@ impl Pending {
     /// browser tab would. The app takes it in a new run.
     #[must_use]
     pub fn again(&self) -> Self {
-        Self { delivery: Delivery::Again, ..self.clone() }
+        self.clone().sent(Delivery::Again)
     }
 
     /// Passes the answer to the app twice at the same moment, as a double click would.
     #[must_use]
     pub fn twice(&self) -> Self {
-        Self { delivery: Delivery::Twice, ..self.clone() }
+        self.clone().sent(Delivery::Twice)
+    }
+
+    pub(super) fn sent(self, delivery: Delivery) -> Self {
+        Self { delivery, ..self }
     }
 
     #[track_caller]
@@ -339,102 +305,5 @@ impl Deref for Pending {
 impl fmt::Debug for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.action.fmt(f)
-    }
-}
-
-impl Thread {
-    /// The action that a `respond` means: the one named, or else the only one that it could mean.
-    pub(crate) fn action(&self, id: Option<&str>, delivery: Delivery) -> Result<Pending, Error> {
-        let trace = &self.lock().trace;
-        let thread = &trace[self.key];
-        let surfaced = |run: RunKey, action| Pending {
-            delivery,
-            ..Pending::new(self.run_at(run), action, trace)
-        };
-        let open = thread.active.iter().flat_map(|&run| {
-            trace.settled_pending(run).into_iter().map(move |action| (run, action))
-        });
-        let open: Vec<_> = open.collect();
-        let names = || {
-            list(open.iter().map(|&(_, action)| {
-                format!("{} ({})", trace[action].posed.id, trace[action].posed.tool)
-            }))
-        };
-        let mut ever = (0..trace.actions.len()).rev().map(AskKey).filter_map(|action| {
-            let mut runs = trace.lineage(trace[action].posed.run);
-            Some((runs.find(|&run| trace[run].thread == self.key)?, action))
-        });
-        let found = match (id, &open[..]) {
-            (Some(id), _) => (open.iter().copied())
-                .find(|&(_, action)| trace[action].posed.id == id)
-                .or_else(|| ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id)),
-            (None, _) if delivery == Delivery::Again => ever
-                .find(|&(_, action)| trace[action].standing != AskStatus::Open)
-                .or(open.first().copied().filter(|_| open.len() == 1)),
-            (None, [] | [_]) => open.first().copied(),
-            (None, _) => {
-                return Err(Error::invalid(format!(
-                    "several actions are pending on {}",
-                    thread.id
-                ))
-                .detail(
-                    "pending",
-                    open.iter().map(|&(_, action)| &*trace[action].posed.id).collect::<Vec<_>>(),
-                )
-                .help(format!("choose one with `--action`: {}", names())));
-            }
-        };
-        if let Some((run, action)) = found {
-            return Ok(surfaced(run, action));
-        }
-        if let Some(id) = id {
-            return Err(Error::new(
-                Code::NothingPending,
-                format!("{} has no action `{id}`", thread.id),
-            )
-            .detail("given", id)
-            .note(format!("pending: {}", names())));
-        }
-        let nothing = format!("nothing is pending on {}", thread.id);
-        let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
-        let answered = ever.find(|&(run, action)| {
-            Some(&run) == newest && matches!(trace[action].standing, AskStatus::Answered(_))
-        });
-        let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
-            return Err(Error::new(Code::NothingPending, nothing));
-        };
-        let last_asked = turn.tool_calls.last().is_some_and(|call| !call.asks.is_empty());
-        let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
-            (outcome, _)
-                if let Some((_, action)) = answered
-                    && (outcome == Outcome::Running || !last_asked) =>
-            {
-                (
-                    format!(
-                        "{} is already answered, and nothing else is pending",
-                        trace[action].posed.id
-                    ),
-                    "to answer it once more, add `--again`; for an ask that is yet to come, use `run --wait` first",
-                )
-            }
-            (Outcome::Running, _) => {
-                ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
-            }
-            (_, Some(call)) if call.asks.is_empty() => {
-                (format!("the run ended without asking for `{}`", call.tool), UNGATED_HELP)
-            }
-            (_, Some(_)) => (
-                "no ask is left to answer".to_owned(),
-                "to see what the app makes of a late answer, add `--again`",
-            ),
-            (_, None) if trace.scripted_requests().next().is_none() => {
-                (format!("the run ended without asking: {UNREACHED}"), UNREACHED_HELP)
-            }
-            (_, None) => (
-                "the run ended without asking".to_owned(),
-                "script a reply that calls a gated tool",
-            ),
-        };
-        Err(Error::new(Code::NothingPending, message).label(nothing).notes(turn.story()).help(help))
     }
 }

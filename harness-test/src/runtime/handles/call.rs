@@ -6,18 +6,18 @@
 use std::collections::VecDeque;
 use std::panic::Location;
 
+use mock::Part;
+use mock::messages::{brief, inline};
+use mock::serving::BoxFuture;
 use serde_json::Value;
 
 use super::client::Client;
 use super::pending::Pending;
-use super::runs::Opener;
 use crate::app::UserMessage;
 use crate::error::{Code, Error};
-use crate::event_log::{CallRecord, Outcome, Turn};
-use mock::messages::brief;
-use mock::serving::BoxFuture;
-use mock::serving::Completion;
-use mock::{Part, Request};
+use crate::event_log::{Outcome, Turn};
+use crate::runtime::hints::UNREACHED_HELP;
+use crate::runtime::state::{DirectCall, Opener};
 
 /// A call that is about to be made. Await it for its [`Turn`].
 #[must_use]
@@ -31,31 +31,11 @@ pub struct Call {
     caller: &'static Location<'static>,
 }
 
-/// The model's part in a call.
-pub(super) struct DirectCall {
-    /// The call, until it has been made.
-    call: Option<Part>,
-    tool: String,
-    /// The tools of the last request that lacked the one to call.
-    offered: Vec<String>,
-}
-
-impl DirectCall {
-    /// Whether `request` is the agent's own. One that the tool makes is for the script to answer.
-    pub(super) fn takes(&self, request: &Request, made: Option<&CallRecord>) -> bool {
-        let Some(made) = made else { return true };
-        let is_its_result = |part: &Part| matches!(part, Part::Result { call_id, tool, .. } if *call_id == made.id || *tool == self.tool);
-        let mut parts = request.messages.iter().flat_map(|message| &message.parts);
-        made.has_result() || request.offers(&self.tool) || parts.any(is_its_result)
-    }
-    pub(super) fn reply_to(&mut self, request: &Request) -> Completion {
-        let call = self
-            .call
-            .take_if(|call| matches!(call, Part::Call { tool, .. } if request.offers(tool)));
-        if self.call.is_some() && !request.tools.is_empty() {
-            self.offered = request.tools.iter().map(|tool| tool.name.clone()).collect();
-        }
-        Completion::of(vec![call.unwrap_or(Part::Text { text: "Done.".into() })])
+impl Client {
+    /// Has the model call exactly this tool, through the app's own gate. It uses no scripted reply.
+    #[track_caller]
+    pub fn call(&self, agent: &str, tool: &str, input: Value) -> Call {
+        Call::new(self.clone(), agent, tool, inline(&input))
     }
 }
 
@@ -128,7 +108,7 @@ impl Call {
                     Code::CommandFailed,
                     "the agent ended its run with no request to the mock",
                 )
-                .help(super::run::UNREACHED_HELP))
+                .help(UNREACHED_HELP))
             }
             _ => Ok((turn, self.resumes.into())),
         }

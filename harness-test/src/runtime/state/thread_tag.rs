@@ -7,22 +7,22 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct ThreadTag(u64);
+pub(crate) struct ThreadTag(u64);
 
 impl ThreadTag {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         const USUAL_SLACK: u64 = 50_000;
         static MADE: AtomicU64 = AtomicU64::new(0);
         Self(USUAL_SLACK + 1 + MADE.fetch_add(1, Ordering::Relaxed) % USUAL_SLACK)
     }
 
     /// Tags this thread, and those that it starts from now on.
-    pub(super) fn apply(self) {
+    pub(crate) fn apply(self) {
         #[cfg(target_os = "linux")]
         rustix::thread::set_current_timer_slack(self.0.try_into().ok()).ok();
     }
 
-    pub(super) fn is_on_this_thread(self) -> bool {
+    pub(crate) fn is_on_this_thread(self) -> bool {
         cfg_select! {
             target_os = "linux" => rustix::thread::current_timer_slack() == Ok(self.0),
             _ => false,

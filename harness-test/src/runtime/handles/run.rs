@@ -1,26 +1,45 @@
 //! One message being worked on, and the waits for it. Each ends with the run or at its deadline.
 
-use super::endings::RefusalKind;
-use super::pending::{Pending, PendingFilter};
-use super::shared::Locked;
+use mock::messages::list;
+
 use super::thread::Thread;
 use crate::error::{Code, Error};
 use crate::event_log::{End, Event, EventLog, Outcome, RunKey, ThreadStatus, Turn};
 use crate::json::{Change, to_value};
-use mock::messages::nearest;
-
-pub(super) const UNREACHED: &str = "no request reached the mock";
-pub(super) const UNREACHED_HELP: &str = "point the agent's client at `env.model_url()` (with `/v1` \
-    for OpenAI) or `env.model()`; a program in harness.toml has OPENAI_BASE_URL and the like, or \
-    `{model_url}`. A request to a wrong path is in `logs`";
-pub(super) const UNGATED_HELP: &str =
-    "if the tool should ask, its gate is broken, or does not reach the approver";
+use crate::runtime::hints::UNREACHED_HELP;
+use crate::runtime::state::{Locked, RefusalKind, StopVerdict};
 
 /// An agent's work on one message.
 #[derive(Clone)]
 pub struct Run {
     pub(super) thread: Thread,
     pub(super) key: RunKey,
+}
+
+impl Thread {
+    /// One of its runs. `last` is the newest.
+    #[track_caller]
+    pub fn run(&self, id: &str) -> Result<Run, Error> {
+        let found = {
+            let trace = &self.lock().trace;
+            let (thread, runs) = (&trace[self.key].id, trace[self.key].runs.iter().rev());
+            runs.clone().find(|&&run| id == "last" || trace[run].id == id).copied().ok_or_else(
+                || {
+                    Error::invalid(format!("{thread} has no run `{id}`")).detail("given", id).note(
+                        format!(
+                            "its newest runs: {}",
+                            list(runs.take(8).map(|&run| &trace[run].id))
+                        ),
+                    )
+                },
+            )
+        };
+        self.client.shared.blame(found.map(|run| self.run_at(run)))
+    }
+
+    pub(super) fn run_at(&self, key: RunKey) -> Run {
+        Run { thread: self.clone(), key }
+    }
 }
 
 impl Run {
@@ -33,38 +52,6 @@ impl Run {
     pub fn turn(&self) -> Turn {
         let state = self.thread.lock();
         state.trace.turn(self.key, state.has_state_read())
-    }
-
-    /// Waits until the run is blocked on an ask from this tool: `"voidInvoice"`, or with a suspend
-    /// name, `("voidInvoice", "approval")`.
-    #[track_caller]
-    pub fn wait_for_pending(
-        &self,
-        filter: impl Into<PendingFilter>,
-    ) -> impl Future<Output = Result<Pending, Error>> {
-        let filter = filter.into();
-        self.thread.client.shared.blamed(async move {
-            let found = self.wait(|state| {
-                let trace = &state.trace;
-                let action = trace
-                    .pending(self.key)
-                    .into_iter()
-                    .find(|&action| filter.matches(trace, action));
-                // An agent that is blocked at its first ask may be about to make the one we want.
-                let may_yet_ask = trace.has_call_going(self.key)
-                    && trace[self.key].current_calls().iter().any(|&call| {
-                        trace[call].tool == filter.tool
-                            && trace[call].actions.is_empty()
-                            && !trace[call].has_ended()
-                    });
-                let is_decided = trace.is_settled(self.key) && (action.is_some() || !may_yet_ask);
-                is_decided.then(|| action.map(|action| Pending::new(self.clone(), action, trace)))
-            });
-            match found.await? {
-                Some(pending) => Ok(pending),
-                None => Err(never_asked(&self.settle().await?, &filter)),
-            }
-        })
     }
 
     /// Waits until the run has ended. It is an error if the run blocks instead.
@@ -137,10 +124,7 @@ impl Run {
         self.wait(|state| (!is_on_its_way(state)).then_some(())).await
     }
 
-    fn ask_to_stop(
-        &self,
-        reason: Option<String>,
-    ) -> Result<Option<super::runs::StopVerdict>, Error> {
+    fn ask_to_stop(&self, reason: Option<String>) -> Result<Option<StopVerdict>, Error> {
         let (mut state, run) = (self.thread.lock(), self.key);
         let actor = self.thread.client.identity.clone();
         match state.trace.outcome(run) {
@@ -326,20 +310,4 @@ impl Run {
 pub(super) fn app_refused(what: &str, reason: &str) -> Error {
     Error::new(Code::AppRefused, format!("the app refused the {what}: {reason}"))
         .detail("refusal", reason)
-}
-
-fn never_asked(turn: &Turn, filter: &PendingFilter) -> Error {
-    let message = match turn.outcome {
-        Outcome::Blocked => format!("the run is blocked without asking for {filter}"),
-        _ => format!("the run ended without asking for {filter}"),
-    };
-    let error = Error::new(Code::NothingPending, message)
-        .label(format!("no such ask is pending on {}", turn.thread_id))
-        .notes(turn.story());
-    match nearest(&filter.tool, turn.tool_calls.iter().map(|call| &call.tool)) {
-        Some(tool) if *tool != filter.tool => error.help(format!("did you mean `{tool}`?")),
-        Some(_) if turn.outcome == Outcome::Blocked => error.help("answer what is pending first"),
-        Some(_) => error.help(UNGATED_HELP),
-        None => error.help("script a reply that calls the tool"),
-    }
 }

@@ -6,25 +6,25 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use mock::serving::background;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-use super::endings::Return;
+use super::live::{LiveRun, Return};
 use super::panics::catch;
-use super::shared::{LiveRun, Locked};
+use super::shared::Locked;
 use crate::app::erased::AnyAgent;
 use crate::app::{Answer, Attachment, CURRENT_RUN, Ending, RunContext, ThreadContext, UserMessage};
 use crate::error::{Code, Error, Result};
 use crate::event_log::{
     AskKey, End, Event, FileInfo, Identity, Parent, RunKey, SentMessage, ThreadKey,
 };
-use mock::serving::background;
 
 /// Whether the app took a stop.
-pub(super) type StopVerdict = oneshot::Receiver<Result<(), Error>>;
+pub(crate) type StopVerdict = oneshot::Receiver<Result<(), Error>>;
 
 /// How a thread comes to be.
-pub(super) enum Opener<'a> {
+pub(crate) enum Opener<'a> {
     /// A person opened it, perhaps under an id of their choice.
     Person(Option<&'a str>),
     Subagent(Parent),
@@ -33,14 +33,14 @@ pub(super) enum Opener<'a> {
 
 /// What is left of an app that has been ended. It holds the user's values, so it must be dropped
 /// outside the lock.
-pub(super) struct EndedApp {
+pub(crate) struct EndedApp {
     tasks: Vec<JoinHandle<()>>,
     _values: Box<dyn Send>,
 }
 
 impl EndedApp {
     /// Waits for the aborted tasks to be dropped.
-    pub(super) async fn end(self, limit: Duration) {
+    pub(crate) async fn end(self, limit: Duration) {
         let all = async {
             for task in self.tasks {
                 task.await.ok();
@@ -50,7 +50,7 @@ impl EndedApp {
     }
 }
 
-pub(super) fn sent(message: &UserMessage) -> Arc<SentMessage> {
+pub(crate) fn sent(message: &UserMessage) -> Arc<SentMessage> {
     let info = |file: &Attachment| FileInfo {
         file_id: file.id.clone(),
         filename: file.filename.clone(),
@@ -66,16 +66,16 @@ pub(super) fn sent(message: &UserMessage) -> Arc<SentMessage> {
 }
 
 impl Locked<'_> {
-    pub(super) fn open_thread(
+    pub(crate) fn open_thread(
         &mut self,
         agent: &str,
         identity: Arc<Identity>,
-        origin: Opener<'_>,
+        opener: Opener<'_>,
     ) -> Result<ThreadKey, Error> {
         let profile = self.app()?.find_agent(agent)?.profile();
         let is_taken =
             |state: &Self, id: &str| state.trace.find_thread(agent, &identity.scope, id).is_some();
-        let id = match origin {
+        let id = match opener {
             Opener::Person(Some(id @ ("" | "last"))) => {
                 return Err(Error::invalid(format!("{id:?} cannot be the id of a thread"))
                     .detail("given", id));
@@ -97,8 +97,8 @@ impl Locked<'_> {
                 }
             },
         };
-        let parent = if let Opener::Subagent(parent) = origin { Some(parent) } else { None };
-        let direct = matches!(origin, Opener::DirectCall);
+        let parent = if let Opener::Subagent(parent) = opener { Some(parent) } else { None };
+        let direct = matches!(opener, Opener::DirectCall);
         self.record(Event::ThreadOpened {
             id,
             agent: agent.to_owned(),
@@ -112,7 +112,7 @@ impl Locked<'_> {
     }
 
     /// Opens a run for `message`, queued. A message that is being regenerated keeps its id.
-    pub(super) fn open_run(
+    pub(crate) fn open_run(
         &mut self,
         thread: ThreadKey,
         identity: Arc<Identity>,
@@ -130,7 +130,7 @@ impl Locked<'_> {
     }
 
     /// Opens and starts a run that carries `actor`'s late answer to `original`.
-    pub(super) fn open_replay(&mut self, original: RunKey, actor: Arc<Identity>) -> RunKey {
+    pub(crate) fn open_replay(&mut self, original: RunKey, actor: Arc<Identity>) -> RunKey {
         let (thread, message) =
             (self.trace[original].thread, self.runs[original.0].message.clone());
         let run = self.add_run(thread, actor, message, None);
@@ -167,7 +167,7 @@ impl Locked<'_> {
     }
 
     /// Starts the thread's oldest queued run, if no run is active.
-    pub(super) fn start_queued(&mut self, thread: ThreadKey) {
+    pub(crate) fn start_queued(&mut self, thread: ThreadKey) {
         if let ([], Some(&run)) = (&self.trace[thread].active[..], self.trace[thread].queue.front())
             && self.app.is_some()
         {
@@ -177,12 +177,12 @@ impl Locked<'_> {
         }
     }
 
-    pub(super) fn start_queued_everywhere(&mut self) {
+    pub(crate) fn start_queued_everywhere(&mut self) {
         (0..self.threads.len()).for_each(|thread| self.start_queued(ThreadKey(thread)));
     }
 
     /// Has the app work on `run`, at the word of `actor`, until it returns an ending.
-    pub(super) fn drive<F>(
+    pub(crate) fn drive<F>(
         &mut self,
         run: RunKey,
         actor: Arc<Identity>,
@@ -204,14 +204,14 @@ impl Locked<'_> {
     }
 
     /// Asks the app to stop `run`. If it will not, the run goes on as it was.
-    pub(super) fn request_stop(
+    pub(crate) fn request_stop(
         &mut self,
         run: RunKey,
         actor: Arc<Identity>,
         reason: Option<String>,
     ) -> StopVerdict {
         let (done, verdict) = oneshot::channel();
-        let (shared, life) = (self.shared.clone(), self.lives);
+        let (shared, restarts) = (self.shared.clone(), self.restarts);
         self.enter(run, actor, async move |agent, cx| {
             let stopped = match catch(agent.stop(cx)).await {
                 Ok(stopped) => stopped.map_err(|error| Error::from_app(error, Code::CommandFailed)),
@@ -221,7 +221,7 @@ impl Locked<'_> {
                 )),
             };
             let mut state = shared.lock();
-            if stopped.is_ok() && state.lives == life {
+            if stopped.is_ok() && state.restarts == restarts {
                 state.signal_stop(run, reason);
             }
             done.send(stopped).ok();
@@ -243,7 +243,7 @@ impl Locked<'_> {
         self.stop_children(run, reason);
     }
 
-    pub(super) fn stop_children(&mut self, run: RunKey, reason: Option<String>) {
+    pub(crate) fn stop_children(&mut self, run: RunKey, reason: Option<String>) {
         for child in self.trace[run].children.clone() {
             if self.trace[child].end.is_none() {
                 // A subagent that cannot stop keeps its parent waiting, as it would in production.
@@ -271,7 +271,7 @@ impl Locked<'_> {
         };
         self.record(Event::AppEntered { run });
         self.has_unread_work = true;
-        let (shared, life) = (self.shared.clone(), self.lives);
+        let (shared, restarts) = (self.shared.clone(), self.restarts);
         let is_subagent = self.trace[thread].parent.is_some();
         let task = async move {
             let returned = shared.tagging(work(agent, cx)).await;
@@ -280,29 +280,37 @@ impl Locked<'_> {
                 shared.note_changes(Some(run)).await;
             }
             let mut state = shared.lock();
-            if state.lives == life {
+            if state.restarts == restarts {
                 state.leave(run, returned);
             }
         };
-        let task = self.life().map(|life| life.executor.spawn(CURRENT_RUN.scope(run, task)));
+        let task =
+            self.instance().map(|instance| instance.executor.spawn(CURRENT_RUN.scope(run, task)));
         self.runs[run.0].tasks.extend(task);
     }
 
-    pub(super) fn agent_of(&self, thread: ThreadKey) -> Result<Arc<dyn AnyAgent>, Error> {
+    pub(crate) fn agent_of(&self, thread: ThreadKey) -> Result<Arc<dyn AnyAgent>, Error> {
         self.app()?.find_agent(&self.trace[thread].agent).cloned()
     }
 
-    pub(super) fn thread_context(
+    pub(crate) fn thread_context(
         &self,
         thread: ThreadKey,
         identity: Arc<Identity>,
     ) -> Result<ThreadContext, Error> {
         let (id, values) = (self.trace[thread].id.clone(), self.threads[thread.0].clone());
         let owner = self.trace[thread].identity.clone();
-        Ok(ThreadContext { host: self.life()?.host.clone(), thread, id, identity, owner, values })
+        Ok(ThreadContext {
+            host: self.instance()?.host.clone(),
+            thread,
+            id,
+            identity,
+            owner,
+            values,
+        })
     }
 
-    pub(super) fn run_context(
+    pub(crate) fn run_context(
         &self,
         run: RunKey,
         actor: Arc<Identity>,
@@ -314,19 +322,22 @@ impl Locked<'_> {
     }
 
     /// Ends the app, and stops listening to it.
-    pub(super) fn close(&mut self) -> EndedApp {
-        self.lives += 1;
+    pub(crate) fn close(&mut self) -> EndedApp {
+        self.restarts += 1;
         let tasks: Vec<_> = self.runs.iter_mut().flat_map(|run| run.tasks.drain(..)).collect();
         tasks.iter().for_each(JoinHandle::abort);
         let waiters: Vec<_> =
             self.actions.iter_mut().filter_map(|action| action.waiter.take()).collect();
         let values: Vec<_> = self.threads.iter_mut().map(std::mem::take).collect();
-        EndedApp { tasks, _values: Box::new((self.app.take(), self.life.take(), values, waiters)) }
+        EndedApp {
+            tasks,
+            _values: Box::new((self.app.take(), self.instance.take(), values, waiters)),
+        }
     }
 
     /// [`close`](Self::close), and cancels the runs that cannot outlive the app.
-    pub(super) fn crash(&mut self) -> EndedApp {
-        let remains = self.close();
+    pub(crate) fn crash(&mut self) -> EndedApp {
+        let ended = self.close();
         let survives = |state: &Self, run: RunKey| {
             let thread = state.trace.thread_of(run);
             let mut open = state.trace.open_actions(run).peekable();
@@ -339,6 +350,6 @@ impl Locked<'_> {
         self.record(Event::Crashed);
         self.runs.iter_mut().for_each(|run| run.returned = None);
         lost.into_iter().for_each(|run| self.end_run(run, End::Cancelled));
-        remains
+        ended
     }
 }

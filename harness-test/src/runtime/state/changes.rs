@@ -11,7 +11,7 @@ use crate::event_log::{Event, RunKey, Trouble, TroubleKind};
 use crate::json::{self, Change, JsonError};
 
 impl Shared {
-    pub(super) async fn read_state(self: &Arc<Self>) -> Result<Value, Error> {
+    pub(crate) async fn read_state(self: &Arc<Self>) -> Result<Value, Error> {
         let app = self.app()?;
         if app.state_reads.is_empty() {
             return Err(Error::new(Code::Unsupported, "the app has no state read")
@@ -46,7 +46,7 @@ impl Shared {
     }
 
     /// Reads the state, and puts what has changed down to `run`.
-    pub(super) async fn note_changes(self: &Arc<Self>, run: Option<RunKey>) {
+    pub(crate) async fn note_changes(self: &Arc<Self>, run: Option<RunKey>) {
         let mut last = self.last_state.lock().await;
         let Some((now, changes)) = self.read_changes(last.as_ref(), run).await else { return };
         let mut state = self.lock();
@@ -58,7 +58,7 @@ impl Shared {
     }
 
     /// Sets aside what a command with no run has changed, so that no run is credited with it.
-    pub(super) async fn note_own_changes(self: &Arc<Self>) {
+    pub(crate) async fn note_own_changes(self: &Arc<Self>) {
         let has_unread_work = self.lock().has_unread_work;
         if !has_unread_work {
             self.note_changes(None).await;
@@ -67,7 +67,7 @@ impl Shared {
 
     /// Records what has changed since the last result: a late effect, or in a Rust test perhaps the
     /// test's own doing. While a run is at work, it gets the changes instead.
-    pub(super) async fn note_late_changes(self: &Arc<Self>) {
+    pub(crate) async fn note_late_changes(self: &Arc<Self>) {
         let mut last = self.last_state.lock().await;
         if !self.lock().trace.running.is_empty() && last.is_some() {
             return;
@@ -123,12 +123,12 @@ fn merge(fields: &mut Map<String, Value>, more: Map<String, Value>) -> Result<()
 }
 
 impl Locked<'_> {
-    pub(super) fn has_state_read(&self) -> bool {
+    pub(crate) fn has_state_read(&self) -> bool {
         self.app.as_ref().is_some_and(|app| !app.state_reads.is_empty())
     }
 
     /// To be called after a read. Work that is still going on has yet to be read.
-    pub(super) fn note_all_read(&mut self) {
+    pub(crate) fn note_all_read(&mut self) {
         self.has_unread_work = !self.trace.running.is_empty();
     }
 }

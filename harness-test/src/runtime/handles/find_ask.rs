@@ -1,0 +1,201 @@
+//! Which ask a wait or an answer means.
+
+use std::fmt;
+
+use mock::messages::{list, nearest};
+
+use super::pending::{Delivery, Pending};
+use super::run::Run;
+use super::thread::Thread;
+use crate::error::{Code, Error, Result};
+use crate::event_log::{AskKey, AskStatus, EventLog, Outcome, RunKey, Turn};
+use crate::runtime::hints::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
+
+/// Which ask to wait for: a tool's name, or a tool's name and a suspend name.
+pub struct PendingFilter {
+    pub(super) tool: String,
+    suspend_name: Option<String>,
+}
+
+impl From<&str> for PendingFilter {
+    fn from(tool: &str) -> Self {
+        Self { tool: tool.to_owned(), suspend_name: None }
+    }
+}
+
+impl From<(&str, &str)> for PendingFilter {
+    fn from((tool, suspend_name): (&str, &str)) -> Self {
+        Self { tool: tool.to_owned(), suspend_name: Some(suspend_name.to_owned()) }
+    }
+}
+
+impl PendingFilter {
+    pub(super) fn matches(&self, trace: &EventLog, action: AskKey) -> bool {
+        let posed = &trace[action].posed;
+        (posed.tool == self.tool || posed.call.is_some_and(|call| trace[call].tool == self.tool))
+            && self.suspend_name.as_ref().is_none_or(|name| *name == posed.question.suspend_name)
+    }
+}
+
+impl fmt::Display for PendingFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.suspend_name {
+            Some(name) => write!(f, "`{name}` in `{}`", self.tool),
+            None => write!(f, "`{}`", self.tool),
+        }
+    }
+}
+
+impl Run {
+    /// Waits until the run is blocked on an ask from this tool: `"voidInvoice"`, or with a suspend
+    /// name, `("voidInvoice", "approval")`.
+    #[track_caller]
+    pub fn wait_for_pending(
+        &self,
+        filter: impl Into<PendingFilter>,
+    ) -> impl Future<Output = Result<Pending, Error>> {
+        let filter = filter.into();
+        self.thread.client.shared.blamed(async move {
+            let found = self.wait(|state| {
+                let trace = &state.trace;
+                let action = trace
+                    .pending(self.key)
+                    .into_iter()
+                    .find(|&action| filter.matches(trace, action));
+                // An agent that is blocked at its first ask may be about to make the one we want.
+                let may_yet_ask = trace.has_call_going(self.key)
+                    && trace[self.key].current_calls().iter().any(|&call| {
+                        trace[call].tool == filter.tool
+                            && trace[call].actions.is_empty()
+                            && !trace[call].has_ended()
+                    });
+                let is_decided = trace.is_settled(self.key) && (action.is_some() || !may_yet_ask);
+                is_decided.then(|| action.map(|action| Pending::new(self.clone(), action, trace)))
+            });
+            match found.await? {
+                Some(pending) => Ok(pending),
+                None => Err(never_asked(&self.settle().await?, &filter)),
+            }
+        })
+    }
+}
+
+fn never_asked(turn: &Turn, filter: &PendingFilter) -> Error {
+    let message = match turn.outcome {
+        Outcome::Blocked => format!("the run is blocked without asking for {filter}"),
+        _ => format!("the run ended without asking for {filter}"),
+    };
+    let error = Error::new(Code::NothingPending, message)
+        .label(format!("no such ask is pending on {}", turn.thread_id))
+        .notes(turn.story());
+    match nearest(&filter.tool, turn.tool_calls.iter().map(|call| &call.tool)) {
+        Some(tool) if *tool != filter.tool => error.help(format!("did you mean `{tool}`?")),
+        Some(_) if turn.outcome == Outcome::Blocked => error.help("answer what is pending first"),
+        Some(_) => error.help(UNGATED_HELP),
+        None => error.help("script a reply that calls the tool"),
+    }
+}
+
+impl Thread {
+    /// What waits for a person right now, its subagents' asks included.
+    pub fn pending(&self) -> Vec<Pending> {
+        let state = self.lock();
+        let of_run =
+            |&run: &RunKey| state.trace.pending(run).into_iter().map(move |action| (run, action));
+        let all = state.trace[self.key].active.iter().flat_map(of_run);
+        all.map(|(run, action)| Pending::new(self.run_at(run), action, &state.trace)).collect()
+    }
+
+    /// The action that a `respond` means: the one named, or else the only one that it could mean.
+    pub(crate) fn action(&self, id: Option<&str>, delivery: Delivery) -> Result<Pending, Error> {
+        let trace = &self.lock().trace;
+        let thread = &trace[self.key];
+        let surfaced =
+            |run: RunKey, action| Pending::new(self.run_at(run), action, trace).sent(delivery);
+        let open = thread.active.iter().flat_map(|&run| {
+            trace.settled_pending(run).into_iter().map(move |action| (run, action))
+        });
+        let open: Vec<_> = open.collect();
+        let names = || {
+            list(open.iter().map(|&(_, action)| {
+                format!("{} ({})", trace[action].posed.id, trace[action].posed.tool)
+            }))
+        };
+        let mut ever = (0..trace.actions.len()).rev().map(AskKey).filter_map(|action| {
+            let mut runs = trace.lineage(trace[action].posed.run);
+            Some((runs.find(|&run| trace[run].thread == self.key)?, action))
+        });
+        let found = match (id, &open[..]) {
+            (Some(id), _) => (open.iter().copied())
+                .find(|&(_, action)| trace[action].posed.id == id)
+                .or_else(|| ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id)),
+            (None, _) if delivery == Delivery::Again => ever
+                .find(|&(_, action)| trace[action].standing != AskStatus::Open)
+                .or(open.first().copied().filter(|_| open.len() == 1)),
+            (None, [] | [_]) => open.first().copied(),
+            (None, _) => {
+                return Err(Error::invalid(format!(
+                    "several actions are pending on {}",
+                    thread.id
+                ))
+                .detail(
+                    "pending",
+                    open.iter().map(|&(_, action)| &*trace[action].posed.id).collect::<Vec<_>>(),
+                )
+                .help(format!("choose one with `--action`: {}", names())));
+            }
+        };
+        if let Some((run, action)) = found {
+            return Ok(surfaced(run, action));
+        }
+        if let Some(id) = id {
+            return Err(Error::new(
+                Code::NothingPending,
+                format!("{} has no action `{id}`", thread.id),
+            )
+            .detail("given", id)
+            .note(format!("pending: {}", names())));
+        }
+        let nothing = format!("nothing is pending on {}", thread.id);
+        let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
+        let answered = ever.find(|&(run, action)| {
+            Some(&run) == newest && matches!(trace[action].standing, AskStatus::Answered(_))
+        });
+        let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
+            return Err(Error::new(Code::NothingPending, nothing));
+        };
+        let last_asked = turn.tool_calls.last().is_some_and(|call| !call.asks.is_empty());
+        let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
+            (outcome, _)
+                if let Some((_, action)) = answered
+                    && (outcome == Outcome::Running || !last_asked) =>
+            {
+                (
+                    format!(
+                        "{} is already answered, and nothing else is pending",
+                        trace[action].posed.id
+                    ),
+                    "to answer it once more, add `--again`; for an ask that is yet to come, use `run --wait` first",
+                )
+            }
+            (Outcome::Running, _) => {
+                ("the run has not asked yet".to_owned(), "wait for it first, with `run --wait`")
+            }
+            (_, Some(call)) if call.asks.is_empty() => {
+                (format!("the run ended without asking for `{}`", call.tool), UNGATED_HELP)
+            }
+            (_, Some(_)) => (
+                "no ask is left to answer".to_owned(),
+                "to see what the app makes of a late answer, add `--again`",
+            ),
+            (_, None) if trace.scripted_requests().next().is_none() => {
+                (format!("the run ended without asking: {UNREACHED}"), UNREACHED_HELP)
+            }
+            (_, None) => (
+                "the run ended without asking".to_owned(),
+                "script a reply that calls a gated tool",
+            ),
+        };
+        Err(Error::new(Code::NothingPending, message).label(nothing).notes(turn.story()).help(help))
+    }
+}
