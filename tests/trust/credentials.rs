@@ -153,3 +153,11 @@ env = { OWN_TOKEN = "own-s3cr3t-0123456789-0123456789", CANNED_FILE = "{root}/re
     assert_eq!([&record["stream"], &record["level"]], ["stdout", "info"]);
     assert_no_secret_under(root.path(), &["harness.toml", "response"]);
 }
+
+/// As for a test binary that the app itself starts.
+#[test]
+fn a_process_that_only_inherits_a_workers_variables_is_no_worker() {
+    let trial = Trial::of(&reads("HARNESS_WORKER_LIVE", "--contains null"));
+    let variables = ["HARNESS_WORKER", "HARNESS_WORKER_SOCKET", "HARNESS_WORKER_LIVE"];
+    variables.into_iter().fold(trial, |trial, name| trial.env(name, "1")).passes();
+}

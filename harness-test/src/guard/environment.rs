@@ -74,23 +74,23 @@ fn is_set_by_us(name: &str) -> bool {
     is_providers || PROXIES.contains(&name) || BASE_URLS.iter().any(|(url, _)| *url == name)
 }
 
-/// Those of this process's variables that the user has named for passing on.
-pub(crate) fn passed_variables() -> Variables {
-    let all: Variables = std::env::vars_os().collect();
-    let mut names = list_in(&all, PASS_VARIABLE);
+/// Those that the user has named for passing on.
+pub(crate) fn passed_variables(inherited: &Variables) -> Variables {
+    let mut names = list_in(inherited, PASS_VARIABLE);
     names.push(PASS_VARIABLE.to_owned());
-    all.into_iter().filter(|(name, _)| names.contains(&lossy(name))).collect()
+    inherited.clone().into_iter().filter(|(name, _)| names.contains(&lossy(name))).collect()
 }
 
 /// The base URLs pointed at the mock, and all other traffic at the proxy that refuses it, but for
 /// the hosts that the user allows.
 pub(crate) fn loopback_variables(
+    inherited: &Variables,
     model_url: &str,
     proxy_url: &str,
     allowed: &[String],
 ) -> Variables {
     let mut direct = ["localhost", "127.0.0.1", "::1"].map(str::to_owned).to_vec();
-    direct.extend(list_in(&std::env::vars_os().collect(), ALLOW_VARIABLE));
+    direct.extend(list_in(inherited, ALLOW_VARIABLE));
     direct.extend_from_slice(allowed);
     let urls = BASE_URLS.iter().map(|(name, path)| (*name, format!("{model_url}{path}")));
     (urls.chain(PROXIES.map(|name| (name, proxy_url.to_owned()))))

@@ -26,7 +26,9 @@ static KNOWN: LazyLock<Mutex<BTreeSet<(usize, String)>>> = LazyLock::new(|| {
 });
 
 /// In a worker, tells the parent, which writes the files.
-static ON_LEARNED: OnceLock<Box<dyn Fn(&str) + Send + Sync>> = OnceLock::new();
+static ON_LEARNED: OnceLock<OnLearned> = OnceLock::new();
+
+type OnLearned = Box<dyn Fn(&str) + Send + Sync>;
 
 pub(crate) fn on_learned(tell: impl Fn(&str) + Send + Sync + 'static) {
     ON_LEARNED.get_or_init(|| Box::new(tell));

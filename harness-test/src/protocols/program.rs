@@ -145,7 +145,8 @@ impl Program {
         let mut command = Command::new(program);
         command.args(words).current_dir(self.app.dir()).env_clear();
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home);
-        let passed = passed_variables();
+        let ours = std::env::vars_os().collect();
+        let passed = passed_variables(&ours);
         let in_project = self.words.iter().filter(|word| word.starts_with("{root}"));
         let programs: Vec<_> = in_project.map(|word| self.expand(word).into()).collect();
         let Replacements { variables, mut names } =
@@ -154,7 +155,12 @@ impl Program {
         self.app.host.replaced(names);
         let proxy_url = self.app.resources.proxy_url(bind);
         command.envs(passed).envs(variables);
-        command.envs(loopback_variables(self.app.model_url(), proxy_url, &self.allowed_hosts));
+        command.envs(loopback_variables(
+            &ours,
+            self.app.model_url(),
+            proxy_url,
+            &self.allowed_hosts,
+        ));
         command.envs(self.variables.iter().map(|(name, value)| (name, self.expand(value))));
         Ok(command)
     }

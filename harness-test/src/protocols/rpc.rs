@@ -9,7 +9,7 @@ use std::thread;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::child::{Child, Life, Pipe};
+use super::child::{Pipe, ProgramHandle, RunningProgram};
 use super::{LARGEST_MESSAGE, Program};
 use crate::app::Reporter;
 use crate::error::{Code, Error};
@@ -25,12 +25,12 @@ const BACKLOG: usize = 64;
 const MOST_OPEN_REQUESTS: isize = 1000;
 
 pub(super) struct Rpc {
-    pub(super) child: Child,
+    pub(super) child: RunningProgram,
     link: Arc<Link>,
 }
 
 struct Link {
-    life: Arc<Life>,
+    handle: Arc<ProgramHandle>,
     outbox: std::sync::mpsc::Sender<Value>,
     routes: Mutex<Routes>,
     reporter: Reporter,
@@ -76,12 +76,17 @@ pub(super) enum Heard {
 
 impl Rpc {
     pub(super) fn start(program: &Program) -> Result<Self, Error> {
-        let (child, mut stdin, stdout) = Child::start(program)?;
+        let (child, mut stdin, stdout) = RunningProgram::start(program)?;
         let (outbox, outgoing) = std::sync::mpsc::channel::<Value>();
-        let (life, owed) = (child.life.clone(), Arc::<AtomicIsize>::default());
+        let (handle, owed) = (child.handle.clone(), Arc::<AtomicIsize>::default());
         let reporter = program.app.reporter();
-        let link =
-            Arc::new(Link { life, outbox, reporter, routes: Mutex::default(), owed: owed.clone() });
+        let link = Arc::new(Link {
+            handle,
+            outbox,
+            reporter,
+            routes: Mutex::default(),
+            owed: owed.clone(),
+        });
         thread::spawn(move || {
             outgoing.iter().try_for_each(|message| {
                 owed.fetch_sub(message["method"].is_null().into(), Relaxed);
@@ -117,13 +122,13 @@ impl Rpc {
 
     pub(super) fn refused(&self, method: &str, error: &Value) -> Error {
         let message =
-            format!("`{}` failed `{method}`: {}", self.child.life.name, error_text(error));
+            format!("`{}` failed `{method}`: {}", self.child.handle.name, error_text(error));
         Error::new(Code::CommandFailed, message)
     }
 
     /// The child broke the protocol in a way that we cannot look past.
     pub(super) fn broke(&self, what: &str) -> Error {
-        Error::new(Code::CommandFailed, self.child.life.describe(what))
+        Error::new(Code::CommandFailed, self.child.handle.describe(what))
     }
 }
 
@@ -139,11 +144,11 @@ impl Exchange {
     /// The next thing that the child says, or why it will say no more. It is safe to cancel.
     pub(super) async fn next(&mut self) -> Result<Heard, Error> {
         let Some(mut message) = self.inbox.recv().await else {
-            let life = &self.link.life;
-            if life.dying().await.is_none() {
-                life.kill_for("closed its stdout");
+            let handle = &self.link.handle;
+            if handle.exit_within_grace().await.is_none() {
+                handle.kill_for("closed its stdout");
             }
-            return Err(Error::new(Code::CommandFailed, life.died().await.message));
+            return Err(Error::new(Code::CommandFailed, handle.exited().await.message));
         };
         let mut take = |field: &str| message[field].take();
         Ok(match (take("method"), take("id"), take("params"), take("error")) {
@@ -216,7 +221,7 @@ impl Link {
                 break;
             }
             if line.len() > LARGEST_MESSAGE {
-                self.life.kill_for(format!("sent a line of over {} MiB", LARGEST_MESSAGE >> 20));
+                self.handle.kill_for(format!("sent a line of over {} MiB", LARGEST_MESSAGE >> 20));
                 break;
             }
             let text = str::from_utf8(&line).unwrap_or_default();
@@ -228,12 +233,12 @@ impl Link {
                 // Whoever waits for it would wait in vain.
                 Err(error) if text.starts_with('{') && text.contains(r#""jsonrpc""#) => {
                     let shown = shorten(text.trim(), 200);
-                    self.life
+                    self.handle
                         .kill_for(format!("sent a message that is not JSON ({error}): {shown}"));
                     break;
                 }
                 // A banner or a stray print does no harm.
-                _ => self.life.output.pass_on(Pipe::Stdout, &*line),
+                _ => self.handle.output.pass_on(Pipe::Stdout, &*line),
             }
         }
         *lock(&self.routes) = Routes { is_closed: true, ..Routes::default() };
@@ -246,7 +251,7 @@ impl Link {
             && !id.is_null()
             && self.owed.fetch_add(1, Relaxed) >= MOST_OPEN_REQUESTS
         {
-            return self.life.kill_for(format!("had over {MOST_OPEN_REQUESTS} requests open"));
+            return self.handle.kill_for(format!("had over {MOST_OPEN_REQUESTS} requests open"));
         }
         let is_for = |route: &&Route| match (&method, &id) {
             (Some(_), _) => route.session == message["params"]["sessionId"],
@@ -256,12 +261,12 @@ impl Link {
         let inbox = lock(&self.routes).open.iter().rfind(is_for).map(|route| route.inbox.clone());
         if inbox.is_none() && method.is_none() {
             let note = format!("(a response to no open request) {message}");
-            self.life.output.pass_on(Pipe::Stderr, note.as_bytes());
+            self.handle.output.pass_on(Pipe::Stderr, note.as_bytes());
         }
         if inbox.is_none() && method.is_some() {
             self.reporter.log(format!(
                 "`{}` sent this outside any request: {}",
-                self.life.name,
+                self.handle.name,
                 brief(&message)
             ));
         }

@@ -31,15 +31,10 @@ static REPLACED: OnceLock<BTreeSet<String>> = OnceLock::new();
 static REFUSED_HOSTS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Declares this process the app's own. Its working folder is then the scratch folder, and its
-/// parent has `replaced` those variables.
-pub(crate) fn isolate(root: PathBuf, replaced: BTreeSet<String>) {
-    ISOLATED.get_or_init(|| {
-        let (mock, proxy) = (bind(), bind());
-        let url = |it: &TcpListener| format!("http://{}", it.local_addr().expect("it is bound"));
-        set_variables(loopback_variables(&url(&mock), &url(&proxy), &[]));
-        REPLACED.get_or_init(|| replaced);
-        Isolated { mock, proxy, root }
-    });
+/// parent has pointed its environment at the two listeners, and `replaced` those variables.
+pub(crate) fn isolate(root: PathBuf, [mock, proxy]: [TcpListener; 2], replaced: BTreeSet<String>) {
+    ISOLATED.get_or_init(|| Isolated { mock, proxy, root });
+    REPLACED.get_or_init(|| replaced);
 }
 
 pub(crate) fn is_isolated() -> bool {
@@ -88,14 +83,15 @@ fn guard_shared_process() {
         let inherited = std::env::vars_os().collect();
         let Replacements { mut variables, names } =
             Replacements::new(&inherited, &project_root(), &[]).sparing_loopback(&inherited);
-        variables.extend(loopback_variables(guard.model_url(bind), guard.proxy_url(bind), &[]));
+        let (model_url, proxy_url) = (guard.model_url(bind), guard.proxy_url(bind));
+        variables.extend(loopback_variables(&inherited, model_url, proxy_url, &[]));
         set_variables(variables);
         REPLACED.get_or_init(|| names);
         guard
     });
 }
 
-#[expect(unsafe_code)]
+#[expect(unsafe_code, reason = "cargo starts a shared process, so only it can set its variables")]
 fn set_variables(variables: Variables) {
     for (name, value) in variables {
         // SAFETY: std serializes this with every read from Rust. Only C code that reads the

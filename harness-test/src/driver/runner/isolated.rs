@@ -22,9 +22,10 @@ pub fn isolated_test<T: TestResult>(body: impl Future<Output = T>) -> T {
     let run = || {
         let mut output = tempfile::tempfile().map_err(blame_tmpdir)?;
         let mut launched = launcher.launch(output.try_clone()?, output.try_clone()?)?;
-        // The socket closes when the test ends, whatever it has left running.
-        std::io::copy(&mut launched.control, &mut std::io::sink())?;
-        let (status, mut bytes) = (launched.end(), Vec::new());
+        // The socket closes when the test ends, whatever it has left running. It is reset if the
+        // process ends before it has taken its listeners.
+        std::io::copy(&mut launched.control, &mut std::io::sink()).ok();
+        let (status, mut bytes) = (launched.process.kill(), Vec::new());
         output.rewind()?;
         output.read_to_end(&mut bytes)?;
         std::io::Result::Ok((

@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
+use super::control_socket;
 use super::live::Upstream;
-use super::os;
 use super::protocol::{LIVE_VARIABLE, REPLACED_VARIABLE, ROOT_VARIABLE, SCRATCH_VARIABLE};
+use crate::child_process::ChildProcess;
 use crate::error::Error;
 use crate::guard::secrets::redact;
-use crate::guard::{DUMMY_KEY, Replacements, Variables};
+use crate::guard::{DUMMY_KEY, Replacements, Variables, loopback_variables};
 use crate::scratch::{Scratch, dir_in, home_in};
 
 /// How to start a worker.
@@ -38,13 +38,12 @@ pub struct Launcher {
 
 /// A worker's process and folders. Dropping it ends the one and removes the others.
 pub(crate) struct Launched {
-    pub(crate) child: Child,
+    pub(crate) process: ChildProcess,
     /// The worker ends when this closes, as it does if the parent is killed.
     pub(crate) control: UnixStream,
     pub(crate) scratch: Scratch,
     /// The variables that it has inert values for.
     pub(super) replaced: BTreeSet<String>,
-    status: Option<ExitStatus>,
 }
 
 impl Launcher {
@@ -77,7 +76,9 @@ impl Launcher {
     /// Its environment before any guard.
     fn variables(&self) -> Variables {
         let inherited = self.inherited.clone().unwrap_or_else(|| std::env::vars_os().collect());
-        inherited.into_iter().chain(self.env.clone()).collect()
+        // Only this launcher says whether its worker is live, even if a live app started us.
+        let inherited = inherited.into_iter().filter(|(name, _)| name != LIVE_VARIABLE);
+        inherited.chain(self.env.clone()).collect()
     }
 
     /// The same without the values that must not be written down.
@@ -99,8 +100,8 @@ impl Launcher {
         for value in variables.values_mut().filter(|value| upstream.is_secret(value)) {
             *value = DUMMY_KEY.into();
         }
-        variables.insert(LIVE_VARIABLE.into(), "1".into());
-        Self { inherited: Some(Vec::from_iter(variables)), env: Vec::new(), ..self.clone() }
+        let env = vec![(LIVE_VARIABLE.into(), "1".into())];
+        Self { inherited: Some(Vec::from_iter(variables)), env, ..self.clone() }
     }
 
     pub(crate) fn launch(
@@ -110,35 +111,22 @@ impl Launcher {
     ) -> io::Result<Launched> {
         let scratch = Scratch::new()?;
         let (dir, home) = (dir_in(scratch.path()), home_in(scratch.path()));
-        let (control, theirs) = UnixStream::pair()?;
         let mut command = Command::new(&self.program);
-        command.args(&self.args).current_dir(&dir).process_group(0);
-        command.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
+        command.args(&self.args).current_dir(&dir).stdout(stdout).stderr(stderr);
         let inherited = self.variables();
         let Replacements { variables, names } = Replacements::new(&inherited, &self.root, &[]);
-        command.env_clear().envs(inherited).envs(variables);
+        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let listeners = [bind()?, bind()?];
+        let url = |index: usize| listeners[index].local_addr().map(|at| format!("http://{at}"));
+        let to_loopback = loopback_variables(&inherited, &url(0)?, &url(1)?, &[]);
+        command.env_clear().envs(inherited).envs(variables).envs(to_loopback);
         command.env(REPLACED_VARIABLE, Vec::from_iter(names.iter().map(String::as_str)).join(","));
         for folder in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
             command.env_remove(folder);
         }
         command.env("HOME", home).env("PWD", dir);
         command.env(ROOT_VARIABLE, &self.root).env(SCRATCH_VARIABLE, scratch.path());
-        Ok(Launched { child: command.spawn()?, control, scratch, replaced: names, status: None })
-    }
-}
-
-impl Launched {
-    /// Kills what is left of it, and returns how it ended.
-    pub(crate) fn end(&mut self) -> ExitStatus {
-        *self.status.get_or_insert_with(|| {
-            os::kill_group(self.child.id());
-            self.child.wait().unwrap_or_default()
-        })
-    }
-}
-
-impl Drop for Launched {
-    fn drop(&mut self) {
-        self.end();
+        let control = control_socket::attach(&mut command, listeners)?;
+        Ok(Launched { process: ChildProcess::spawn(command)?, control, scratch, replaced: names })
     }
 }

@@ -10,8 +10,8 @@ use http::header::RETRY_AFTER;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::child::Outbox;
 use super::protocol::{FETCH, USED};
+use super::serve::Outbox;
 use crate::driver::verbs::words_replaying;
 use crate::runtime::Relay;
 use mock::serving::Completion;

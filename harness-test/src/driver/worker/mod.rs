@@ -4,21 +4,22 @@
 //! scenario, audit path and generation of the command line gets a process of its own: the test
 //! binary run again, in a scratch folder, with a scratch `HOME` and dummy keys.
 
-mod child;
+mod control_socket;
 mod launch;
 mod live;
 mod log;
-mod os;
 mod process;
 mod protocol;
+mod serve;
 mod session;
 mod tracing;
 
-pub use child::{BuildingApp, as_in_a_worker, serve_if_worker};
-pub(crate) use child::{become_isolated, exit, is_worker};
+pub(crate) use control_socket::is_worker;
 pub use launch::Launcher;
 pub use live::{Fetched, Forwarded, OnRecorded, Upstream};
 pub use log::{Author, Log};
+pub use serve::{BuildingApp, as_in_a_worker, serve_if_worker};
+pub(crate) use serve::{become_isolated, exit};
 
 pub use protocol::Executed;
 pub use session::{OnEvent, Session};

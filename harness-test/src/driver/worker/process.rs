@@ -34,8 +34,8 @@ pub(super) struct Process {
     pub(super) scratch: PathBuf,
     jobs: Jobs,
     waiting: Arc<Mutex<Waiting>>,
-    death: watch::Receiver<Option<Death>>,
-    pump: tokio::task::AbortHandle,
+    exit: watch::Receiver<Option<WorkerExit>>,
+    reader: tokio::task::AbortHandle,
 }
 
 /// The way to the worker.
@@ -49,7 +49,7 @@ struct Jobs {
 impl Jobs {
     async fn send(&self, id: u64, job: &Job) {
         let line = serde_json::to_string(&(id, job)).expect("our types have string keys") + "\n";
-        // A failed write means that it has died, which the pump reports.
+        // A failed write means that it has died, which the reader reports.
         self.socket.lock().await.write_all(line.replace("{dir}", &self.dir).as_bytes()).await.ok();
     }
 }
@@ -63,7 +63,7 @@ struct Waiting {
 
 /// How a worker ended.
 #[derive(Clone)]
-pub(super) struct Death {
+pub(super) struct WorkerExit {
     pub(super) how: String,
     /// It had spoken, so it may have run a command.
     pub(super) had_started: bool,
@@ -87,13 +87,13 @@ impl Process {
         let launched = launcher.launch(their_stdout, their_stderr)?;
         launched.control.set_nonblocking(true)?;
         let (control, jobs) = UnixStream::from_std(launched.control.try_clone()?)?.into_split();
-        let (pid, scratch) = (launched.child.id(), launched.scratch.path().to_owned());
+        let (pid, scratch) = (launched.process.child.id(), launched.scratch.path().to_owned());
         let dir = dir_in(&scratch).to_string_lossy().into_owned();
         let jobs = Jobs { socket: Arc::new(jobs.into()), dir };
-        let (waiting, (died, death)) = (Arc::default(), watch::channel(None));
+        let (waiting, (exit_sender, exit)) = (Arc::default(), watch::channel(None));
         let author = Author { generation, pid };
         log.note(author, Level::Info, &format!("generation {generation} started"));
-        let pump = Pump {
+        let reader = Reader {
             launched,
             log,
             author,
@@ -104,13 +104,14 @@ impl Process {
             had_started: false,
             last_output: Tail::default(),
         };
-        let pump =
-            tokio::spawn(async move { died.send(Some(pump.run(control, [stdout, stderr]).await)) })
-                .abort_handle();
-        Ok(Self { pid, scratch, jobs, waiting, death, pump })
+        let reader = tokio::spawn(async move {
+            exit_sender.send(Some(reader.run(control, [stdout, stderr]).await))
+        })
+        .abort_handle();
+        Ok(Self { pid, scratch, jobs, waiting, exit, reader })
     }
 
-    pub(super) async fn work(&self, job: &Job) -> Result<Executed, Death> {
+    pub(super) async fn work(&self, job: &Job) -> Result<Executed, WorkerExit> {
         let (done, result) = oneshot::channel();
         let id = {
             let mut waiting = lock(&self.waiting);
@@ -123,27 +124,27 @@ impl Process {
         tokio::select! {
             biased;
             Ok(executed) = result => Ok(executed),
-            death = self.died() => Err(death),
+            exit = self.exited() => Err(exit),
         }
     }
 
     pub(super) fn is_alive(&self) -> bool {
-        self.death.borrow().is_none()
+        self.exit.borrow().is_none()
     }
 
-    async fn died(&self) -> Death {
-        let killed = Death {
+    async fn exited(&self) -> WorkerExit {
+        let killed = WorkerExit {
             how: "was killed".into(),
             had_started: true,
             last_output: Tail::default(),
             advice: None,
         };
-        self.death
+        self.exit
             .clone()
             .wait_for(Option::is_some)
             .await
             .ok()
-            .and_then(|death| death.clone())
+            .and_then(|exit| exit.clone())
             .unwrap_or(killed)
     }
 
@@ -152,16 +153,16 @@ impl Process {
         lock(&self.waiting).is_ending = true;
         let ends = async {
             self.jobs.socket.lock().await.shutdown().await.ok();
-            self.died().await
+            self.exited().await
         };
         tokio::time::timeout(GRACE, ends).await.ok();
-        self.pump.abort();
+        self.reader.abort();
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.pump.abort();
+        self.reader.abort();
     }
 }
 
@@ -208,7 +209,8 @@ impl Output {
     }
 }
 
-struct Pump {
+/// The task that reads all that the worker says and prints, until it ends.
+struct Reader {
     launched: Launched,
     log: Arc<Log>,
     author: Author,
@@ -220,8 +222,8 @@ struct Pump {
     last_output: Tail,
 }
 
-impl Pump {
-    async fn run(mut self, control: OwnedReadHalf, mut outputs: [Output; 2]) -> Death {
+impl Reader {
+    async fn run(mut self, control: OwnedReadHalf, mut outputs: [Output; 2]) -> WorkerExit {
         let mut lines = BufReader::with_capacity(64 << 10, control).lines();
         let (mut mismatch, mut has_done_a_job) = (None, false);
         loop {
@@ -266,7 +268,7 @@ impl Pump {
                 }
             }
         }
-        let status = self.launched.end();
+        let status = self.launched.process.kill();
         self.read(&mut outputs);
         self.read(&mut outputs);
         let how = mismatch.unwrap_or_else(|| format!("ended with {status}"));
@@ -283,7 +285,7 @@ impl Pump {
         }
         let advice = advice_on_replaced(&self.launched.replaced, None)
             .filter(|_| self.had_started && !has_done_a_job);
-        Death { how, had_started: self.had_started, last_output: self.last_output, advice }
+        WorkerExit { how, had_started: self.had_started, last_output: self.last_output, advice }
     }
 
     fn fetch(&self, line: &str) {

@@ -11,7 +11,10 @@ use crate::error::Error;
 use crate::event_log::Trouble;
 use crate::json::Change;
 
-/// Makes the test binary a worker. Its value is the project's root.
+/// Makes the test binary a worker, if it names the socket that is its standard input.
+pub(super) const SOCKET_VARIABLE: &str = "HARNESS_WORKER_SOCKET";
+
+/// The project's root.
 pub(super) const ROOT_VARIABLE: &str = "HARNESS_WORKER";
 
 /// The folder that holds a worker's working folder and its `HOME`.
@@ -37,7 +40,7 @@ pub(super) const USED: u8 = b'U';
 pub(super) const SECRET: u8 = b'S';
 
 /// Goes up with each change to what the two say to each other, whether or not the release does.
-pub(super) const PROTOCOL: u64 = 2;
+pub(super) const PROTOCOL: u64 = 3;
 
 /// A worker's first line.
 #[derive(Serialize, Deserialize)]

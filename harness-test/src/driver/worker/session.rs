@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::launch::Launcher;
 use super::live::{Live, OnRecorded, Upstream};
 use super::log::Log;
-use super::process::{Death, Process};
+use super::process::{Process, WorkerExit};
 use super::protocol::{Executed, Job};
 use crate::driver::verbs::{Command, LogQuery};
 use crate::error::{Code, Error};
@@ -172,7 +172,7 @@ impl Session {
     }
 }
 
-fn died(death: Death, verb: &str) -> Error {
+fn died(death: WorkerExit, verb: &str) -> Error {
     let notes = death.last_output.under("its last output was:").into_iter().chain(death.advice);
     match death.had_started {
         true => Error::new(Code::OutcomeUnknown, format!("the app's process {}", death.how))

@@ -8,8 +8,8 @@ use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Metadata, Subscriber, dispatcher};
 
-use super::child::Outbox;
 use super::log::Stream;
+use super::serve::Outbox;
 use crate::driver::verbs::Level;
 use crate::runtime::AppFn;
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::child::{Lazy, Life};
+use super::child::{LazyConnection, ProgramHandle};
 use super::rpc::Rpc;
 use super::{Program, client_info, sender};
 use crate::app::{Agent, Attachment, Ending, Profile, RunContext, ThreadContext};
@@ -28,7 +28,7 @@ pub struct Acp {
     asks_at_once: bool,
     /// An editor remembers these while the agent restarts.
     sessions: Arc<Mutex<HashMap<ThreadKey, Value>>>,
-    connection: Lazy<Connection>,
+    connection: LazyConnection<Connection>,
 }
 
 struct Connection {
@@ -42,7 +42,7 @@ impl Acp {
     /// The agent that `program` is.
     pub fn new(program: Program) -> Self {
         let sessions = program.app.keep("harness-test: ACP sessions", Arc::default);
-        Self { program, asks_at_once: false, sessions, connection: Lazy::new() }
+        Self { program, asks_at_once: false, sessions, connection: LazyConnection::new() }
     }
 
     /// Says that it runs the calls of one reply side by side, and asks for all that need it at
@@ -51,10 +51,10 @@ impl Acp {
         Self { asks_at_once, ..self }
     }
 
-    async fn connect(&self) -> Result<(Connection, Arc<Life>), Error> {
+    async fn connect(&self) -> Result<(Connection, Arc<ProgramHandle>), Error> {
         let rpc = Rpc::start(&self.program)?;
-        let life = rpc.child.life.clone();
-        life.awaits("answered `initialize`".to_owned());
+        let handle = rpc.child.handle.clone();
+        handle.awaits("answered `initialize`".to_owned());
         let hello = json!({
             "protocolVersion": VERSION,
             // With no file system or terminal of ours, its own tools do the work.
@@ -67,7 +67,7 @@ impl Acp {
             return Err(rpc.broke(&format!("speaks ACP version {version}, and not {VERSION}")));
         }
         let capabilities = reply["agentCapabilities"].clone();
-        Ok((Connection { rpc, capabilities, opened: Mutex::default() }, life))
+        Ok((Connection { rpc, capabilities, opened: Mutex::default() }, handle))
     }
 
     /// The id of the thread's session, which is made or loaded if need be.

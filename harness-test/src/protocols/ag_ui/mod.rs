@@ -13,7 +13,7 @@ use self::conversation::Conversation;
 use self::stream::Server;
 pub(super) use self::stream::loopback_url;
 use super::asks::ask_for;
-use super::child::Lazy;
+use super::child::LazyConnection;
 use super::{Program, pick, sender};
 use crate::app::{
     Agent, Answer, Ask, Attachment, CallRef, Ending, Profile, RunContext, ThreadContext,
@@ -37,7 +37,7 @@ pub struct AgUi {
     durable: bool,
     /// A front end keeps these while the server restarts.
     threads: Arc<Mutex<HashMap<ThreadKey, Thread>>>,
-    server: Arc<Lazy<Server>>,
+    server: Arc<LazyConnection<Server>>,
 }
 
 #[derive(Default)]
@@ -69,7 +69,13 @@ impl AgUi {
     /// The agent that `program` serves at `url`, which is on loopback and may hold `{port}`.
     pub fn new(program: Program, url: impl Into<String>) -> Self {
         let threads = program.app.keep("harness-test: AG-UI threads", Arc::default);
-        Self { program, url: url.into(), durable: false, threads, server: Lazy::new().into() }
+        Self {
+            program,
+            url: url.into(),
+            durable: false,
+            threads,
+            server: LazyConnection::new().into(),
+        }
     }
 
     /// Says whether its interrupts can be resumed after it has restarted.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use url::{Host, Position, Url};
 
-use super::super::child::{Child, Life};
+use super::super::child::{ProgramHandle, RunningProgram};
 use super::super::{LARGEST_MESSAGE, Program};
 use crate::error::{Code, Error, Result, with_causes};
 use mock::messages::shorten;
@@ -25,7 +25,7 @@ const KNOCK: Duration = Duration::from_millis(15);
 const LONGEST_STREAM: usize = 8 * LARGEST_MESSAGE;
 
 pub(in super::super) struct Server {
-    child: Child,
+    child: RunningProgram,
     url: Url,
     /// Some servers take its end as their cue to exit.
     _stdin: ChildStdin,
@@ -48,22 +48,25 @@ async fn dial(url: &Url) -> std::io::Result<TcpStream> {
 }
 
 impl Server {
-    pub(super) async fn start(program: &Program, url: &str) -> Result<(Self, Arc<Life>), Error> {
+    pub(super) async fn start(
+        program: &Program,
+        url: &str,
+    ) -> Result<(Self, Arc<ProgramHandle>), Error> {
         let url = loopback_url(&program.expand(url)).map_err(Error::invalid)?;
         if dial(&url).await.is_ok() {
             return Err(Error::invalid(format!(
                 "another program already listens at {url}: use `{{port}}` in the URL and the command"
             )));
         }
-        let (child, stdin) = Child::start_logged(program)?;
-        let life = child.life.clone();
-        life.awaits(format!("begun to listen at {url}"));
+        let (child, stdin) = RunningProgram::start_logged(program)?;
+        let handle = child.handle.clone();
+        handle.awaits(format!("begun to listen at {url}"));
         while dial(&url).await.is_err() {
-            if let Some(death) = within(KNOCK, life.died()).await {
-                return Err(Error::new(Code::CommandFailed, death.message));
+            if let Some(exit) = within(KNOCK, handle.exited()).await {
+                return Err(Error::new(Code::CommandFailed, exit.message));
             }
         }
-        Ok((Self { child, url, _stdin: stdin }, life))
+        Ok((Self { child, url, _stdin: stdin }, handle))
     }
 
     /// Hands each event to `apply`, and returns the one that ends the run.
@@ -72,13 +75,13 @@ impl Server {
         input: &Value,
         apply: impl FnMut(&Value) -> Result<(), String>,
     ) -> Result<Value, Error> {
-        let life = &self.child.life;
+        let handle = &self.child.handle;
         let message = match self.post(input, apply).await {
             Ok(Ok(last)) => return Ok(last),
-            Ok(Err(breach)) => life.describe(&breach),
-            Err(broken) => life.dying().await.map_or_else(
-                || life.describe(&format!("broke off the run: {}", with_causes(&*broken))),
-                |death| death.message,
+            Ok(Err(breach)) => handle.describe(&breach),
+            Err(broken) => handle.exit_within_grace().await.map_or_else(
+                || handle.describe(&format!("broke off the run: {}", with_causes(&*broken))),
+                |exit| exit.message,
             ),
         };
         Err(Error::new(Code::CommandFailed, message))

@@ -3,7 +3,6 @@
 //! Its pipes are served by plain threads, so they work whatever the test's runtime is doing, and
 //! what it prints is captured with the test that started it.
 
-mod keeper;
 mod output;
 
 use std::io::ErrorKind;
@@ -15,11 +14,11 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use self::keeper::Lifeline;
 pub(super) use self::output::Pipe;
 use self::output::ProgramOutput;
 use super::Program;
 use crate::app::{Env, Reporter, StatusSource};
+use crate::child_process::{ChildProcess, Reaper};
 use crate::error::{Code, Error};
 use mock::serving::background::within;
 use mock::serving::lock;
@@ -28,109 +27,110 @@ use mock::serving::lock;
 const GRACE: Duration = Duration::from_secs(2);
 
 /// To drop it is to kill the program and all that it started, and to wait until they are gone.
-pub(super) struct Child {
-    keeper: std::process::Child,
-    pub(super) life: Arc<Life>,
+pub(super) struct RunningProgram {
+    process: ChildProcess,
+    pub(super) handle: Arc<ProgramHandle>,
     /// Its scratch folders must not be removed while it can still write there.
     _app: Env,
 }
 
-/// What can be known of a child, and done to it, without keeping it alive.
-pub(super) struct Life {
+/// Watches a running program, and can kill it, without keeping it alive.
+pub(super) struct ProgramHandle {
     pub(super) name: String,
     pub(super) output: ProgramOutput,
-    lifeline: Lifeline,
-    /// Who hears of its death. Nobody does before it is ready, or once we end it ourselves.
-    mourner: Mutex<Option<Reporter>>,
+    reaper: Reaper,
+    /// Reports its exit as a crash. There is none before it is ready, or once we end it ourselves.
+    crash_reporter: Mutex<Option<Reporter>>,
     /// What it did that we killed it for.
-    offence: Mutex<Option<String>>,
+    kill_reason: Mutex<Option<String>>,
     /// What we wait for, until it is ready.
     awaited: Mutex<Option<String>>,
-    death: watch::Sender<Option<Death>>,
+    exit: watch::Sender<Option<ProgramExit>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Death {
+pub(super) struct ProgramExit {
     pub(super) succeeded: bool,
     pub(super) message: String,
 }
 
-impl Child {
+impl RunningProgram {
     /// Starts the program. Its stdout is for the caller to read.
     pub(super) fn start(program: &Program) -> Result<(Self, ChildStdin, ChildStdout), Error> {
         let spawned = program.prepare().and_then(|mut command| {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            Lifeline::spawn(command)
+            Reaper::spawn(command)
         });
-        let (lifeline, mut keeper) = spawned.map_err(|error| cannot_start(program, &error))?;
-        let pipes = (keeper.stdin.take(), keeper.stdout.take(), keeper.stderr.take());
+        let (reaper, mut process) = spawned.map_err(|error| cannot_start(program, &error))?;
+        let child = &mut process.child;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             unreachable!("all are piped")
         };
-        let life = Arc::new(Life {
+        let handle = Arc::new(ProgramHandle {
             name: program.name(),
             output: ProgramOutput::default(),
-            lifeline,
-            mourner: Mutex::default(),
-            offence: Mutex::default(),
+            reaper,
+            crash_reporter: Mutex::default(),
+            kill_reason: Mutex::default(),
             awaited: Mutex::default(),
-            death: watch::Sender::new(None),
+            exit: watch::Sender::new(None),
         });
-        program.app.host.add_status_source(Arc::<Life>::downgrade(&life));
+        program.app.host.add_status_source(Arc::<ProgramHandle>::downgrade(&handle));
 
         let (reading, all_read) = mpsc::channel::<()>();
-        let (reader, watcher) = (life.clone(), life.clone());
+        let (reader, watcher) = (handle.clone(), handle.clone());
         thread::spawn(move || {
             reader.output.pass_on(Pipe::Stderr, stderr);
             drop(reading);
         });
         thread::spawn(move || {
-            let status = watcher.lifeline.wait();
+            let status = watcher.reaper.wait();
             let _ = all_read.recv_timeout(GRACE);
-            watcher.record_death(status);
+            watcher.record_exit(status);
         });
-        Ok((Self { keeper, life, _app: program.app.clone() }, stdin, stdout))
+        Ok((Self { process, handle, _app: program.app.clone() }, stdin, stdout))
     }
 
     /// Starts a program that talks by other means than its pipes. Its stdin stays open for as long
     /// as the caller holds it.
     pub(super) fn start_logged(program: &Program) -> Result<(Self, ChildStdin), Error> {
         let (child, stdin, stdout) = Self::start(program)?;
-        let life = child.life.clone();
-        thread::spawn(move || life.output.pass_on(Pipe::Stdout, stdout));
+        let handle = child.handle.clone();
+        thread::spawn(move || handle.output.pass_on(Pipe::Stdout, stdout));
         Ok((child, stdin))
     }
 }
 
-impl Drop for Child {
+impl Drop for RunningProgram {
     fn drop(&mut self) {
-        lock(&self.life.mourner).take();
-        self.life.lifeline.cut();
-        let _ = self.keeper.wait();
+        lock(&self.handle.crash_reporter).take();
+        self.handle.reaper.kill_all();
+        self.process.wait();
     }
 }
 
-impl Life {
+impl ProgramHandle {
     /// Says what its start waits for, in case that never comes.
     pub(super) fn awaits(&self, what: String) {
         *lock(&self.awaited) = Some(what);
     }
 
     /// Kills it for what it did, which reads on from its name.
-    pub(super) fn kill_for(&self, offence: impl Into<String>) {
-        lock(&self.offence).get_or_insert_with(|| offence.into());
-        self.lifeline.cut();
+    pub(super) fn kill_for(&self, kill_reason: impl Into<String>) {
+        lock(&self.kill_reason).get_or_insert_with(|| kill_reason.into());
+        self.reaper.kill_all();
     }
 
-    pub(super) async fn died(&self) -> Death {
-        let mut deaths = self.death.subscribe();
-        let death = deaths.wait_for(Option::is_some).await.ok().and_then(|death| death.clone());
-        death.expect("`self` holds the sender")
+    pub(super) async fn exited(&self) -> ProgramExit {
+        let mut exits = self.exit.subscribe();
+        let exit = exits.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
+        exit.expect("`self` holds the sender")
     }
 
-    /// Its death, if that follows soon: a broken pipe is often the first sign of one.
-    pub(super) async fn dying(&self) -> Option<Death> {
-        within(GRACE, self.died()).await
+    /// Its exit, if that follows soon: a broken pipe is often the first sign of one.
+    pub(super) async fn exit_within_grace(&self) -> Option<ProgramExit> {
+        within(GRACE, self.exited()).await
     }
 
     /// What it did, which reads on from its name, and then the end of its output.
@@ -138,29 +138,29 @@ impl Life {
         format!("`{}` {what}; {}", self.name, self.output.tail())
     }
 
-    fn record_death(&self, status: Option<ExitStatus>) {
-        let what = lock(&self.offence).take().unwrap_or_else(|| match status {
+    fn record_exit(&self, status: Option<ExitStatus>) {
+        let what = lock(&self.kill_reason).take().unwrap_or_else(|| match status {
             Some(status) => format!("ended ({status})"),
             None => "was killed".to_owned(),
         });
         let message = self.describe(&what);
-        // The lock is held throughout, so that `Lazy` either sees the death or has it reported.
-        let mut mourner = lock(&self.mourner);
-        if let Some(reporter) = mourner.take() {
+        // The lock is held throughout, so that `LazyConnection` either sees the exit or has it reported.
+        let mut crash_reporter = lock(&self.crash_reporter);
+        if let Some(reporter) = crash_reporter.take() {
             reporter.crashed(&message);
         }
         let succeeded = status.is_some_and(|status| status.success());
-        self.death.send_replace(Some(Death { succeeded, message }));
+        self.exit.send_replace(Some(ProgramExit { succeeded, message }));
     }
 }
 
-impl StatusSource for Life {
+impl StatusSource for ProgramHandle {
     fn describe_status(&self) -> Option<String> {
         let what = match &*lock(&self.awaited) {
             Some(awaited) => format!("has not {awaited}"),
             None => "is running".to_owned(),
         };
-        self.death.borrow().is_none().then(|| self.describe(&what))
+        self.exit.borrow().is_none().then(|| self.describe(&what))
     }
 }
 
@@ -180,9 +180,9 @@ fn cannot_start(program: &Program, error: &std::io::Error) -> Error {
 }
 
 /// A connection to a child that is made on first use, and made anew once the child has died.
-pub(super) struct Lazy<T>(tokio::sync::Mutex<Option<(Arc<T>, Arc<Life>)>>);
+pub(super) struct LazyConnection<T>(tokio::sync::Mutex<Option<(Arc<T>, Arc<ProgramHandle>)>>);
 
-impl<T> Lazy<T> {
+impl<T> LazyConnection<T> {
     pub(super) fn new() -> Self {
         Self(None.into())
     }
@@ -191,23 +191,23 @@ impl<T> Lazy<T> {
     pub(super) async fn get(
         &self,
         program: &Program,
-        connect: impl Future<Output = Result<(T, Arc<Life>), Error>>,
+        connect: impl Future<Output = Result<(T, Arc<ProgramHandle>), Error>>,
     ) -> Result<Arc<T>, Error> {
         let mut slot = self.0.lock().await;
-        if let Some((connection, life)) = &*slot
-            && life.death.borrow().is_none()
+        if let Some((connection, handle)) = &*slot
+            && handle.exit.borrow().is_none()
         {
             return Ok(connection.clone());
         }
         let reporter = program.app.reporter();
-        let ready = connect.await.and_then(|(connection, life)| {
-            lock(&life.awaited).take();
-            let mut mourner = lock(&life.mourner);
-            if let Some(death) = &*life.death.borrow() {
-                return Err(Error::new(Code::CommandFailed, &death.message));
+        let ready = connect.await.and_then(|(connection, handle)| {
+            lock(&handle.awaited).take();
+            let mut crash_reporter = lock(&handle.crash_reporter);
+            if let Some(exit) = &*handle.exit.borrow() {
+                return Err(Error::new(Code::CommandFailed, &exit.message));
             }
-            *mourner = Some(reporter.clone());
-            Ok((Arc::new(connection), life.clone()))
+            *crash_reporter = Some(reporter.clone());
+            Ok((Arc::new(connection), handle.clone()))
         });
         let ready = ready.map_err(|error| {
             let advice = program.stray_path().map(|path| {

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use serde_json::Value;
 
-use super::super::child::Child;
+use super::super::child::RunningProgram;
 use super::super::{AgUi, LARGEST_MESSAGE, Program};
 use crate::error::Result;
 use mock::serving::background::{self, within};
@@ -23,7 +23,7 @@ pub(super) async fn read(command: Program, server: Option<AgUi>) -> Result<Value
 }
 
 async fn run(command: &Program) -> Result<Value> {
-    let (child, stdin, stdout) = Child::start(command)?;
+    let (child, stdin, stdout) = RunningProgram::start(command)?;
     drop(stdin);
     let reading = background::handle().spawn_blocking(move || {
         let mut printed = Vec::new();
@@ -31,11 +31,11 @@ async fn run(command: &Program) -> Result<Value> {
     });
     let printed = reading.await??;
     if printed.len() > LARGEST_MESSAGE {
-        child.life.kill_for(format!("printed over {} MiB", LARGEST_MESSAGE >> 20));
+        child.handle.kill_for(format!("printed over {} MiB", LARGEST_MESSAGE >> 20));
     }
-    let death = child.life.died().await;
-    if !death.succeeded {
-        return Err(format!("the state command {}", death.message).into());
+    let exit = child.handle.exited().await;
+    if !exit.succeeded {
+        return Err(format!("the state command {}", exit.message).into());
     }
     crate::json::decode(String::from_utf8_lossy(&printed).trim_start_matches('\u{feff}')).map_err(
         |error| format!("the state command `{}` printed no JSON: {error}", command.name()).into(),

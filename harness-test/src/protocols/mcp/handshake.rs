@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::super::child::Life;
+use super::super::child::ProgramHandle;
 use super::super::rpc::Rpc;
 use super::super::{Program, client_info};
 use crate::error::Error;
@@ -51,14 +51,14 @@ fn with_version(mut params: Value) -> Value {
 pub(super) async fn connect(
     program: &Program,
     version: Option<&str>,
-) -> Result<(Connection, Arc<Life>), Error> {
+) -> Result<(Connection, Arc<ProgramHandle>), Error> {
     let (rpc, is_stateless) = match version {
         None => probe(program).await?,
         Some(STATELESS) => (Rpc::start(program)?, true),
         Some(version) => (initialize(Rpc::start(program)?, version).await?, false),
     };
-    let life = rpc.child.life.clone();
-    Ok((Connection { rpc, is_stateless, floor: ().into() }, life))
+    let handle = rpc.child.handle.clone();
+    Ok((Connection { rpc, is_stateless, floor: ().into() }, handle))
 }
 
 async fn probe(program: &Program) -> Result<(Rpc, bool), Error> {
@@ -66,7 +66,7 @@ async fn probe(program: &Program) -> Result<(Rpc, bool), Error> {
         elements(&reply["supportedVersions"]).iter().any(|version| version == STATELESS)
     };
     let rpc = Rpc::start(program)?;
-    rpc.child.life.awaits("answered `server/discover`".to_owned());
+    rpc.child.handle.awaits("answered `server/discover`".to_owned());
     let mut discovery = rpc.begin("server/discover", with_version(json!({})));
     match within(PATIENCE, discovery.response()).await {
         Some(Ok(Ok(reply))) if offers_stateless(&reply) => return Ok((rpc, true)),
@@ -90,7 +90,7 @@ async fn probe(program: &Program) -> Result<(Rpc, bool), Error> {
 }
 
 async fn initialize(rpc: Rpc, version: &str) -> Result<Rpc, Error> {
-    rpc.child.life.awaits("answered `initialize`".to_owned());
+    rpc.child.handle.awaits("answered `initialize`".to_owned());
     let hello = json!({
         "protocolVersion": version,
         "capabilities": capabilities(),

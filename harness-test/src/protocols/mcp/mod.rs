@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use self::handshake::Connection;
 pub(super) use self::handshake::VERSIONS;
 use super::Program;
-use super::child::Lazy;
+use super::child::LazyConnection;
 use crate::error::Error;
 use crate::tool_loop::{Tool, ToolLoop};
 use mock::ToolSpec;
@@ -24,13 +24,13 @@ pub struct Mcp {
     program: Program,
     version: Option<String>,
     durable: bool,
-    connection: Lazy<Connection>,
+    connection: LazyConnection<Connection>,
 }
 
 impl Mcp {
     /// The server that `program` is. It is spoken to in the newest version that it offers.
     pub fn new(program: Program) -> Self {
-        Self { program, version: None, durable: false, connection: Lazy::new() }
+        Self { program, version: None, durable: false, connection: LazyConnection::new() }
     }
 
     /// Speaks this version, such as `2025-11-25`, as an older host would.

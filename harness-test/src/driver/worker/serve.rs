@@ -13,15 +13,16 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio::task::LocalSet;
 
+use super::control_socket::{self, is_worker};
 use super::live::ThroughParent;
 use super::log::Stream;
-use super::os;
 use super::protocol::{
     DONE, EVENT, Executed, HELLO, Hello, Job, LIVE_VARIABLE, PROTOCOL, RECORD, REPLACED_VARIABLE,
     ROOT_VARIABLE, SCRATCH_VARIABLE, SECRET,
 };
 use super::tracing::Forwarder;
 use crate::app::{App, Env, Produces};
+use crate::child_process::{adopt_orphans, end_descendants};
 use crate::driver::verbs::{Command, Level, execute};
 use crate::error::Error;
 use crate::guard::secrets;
@@ -35,23 +36,16 @@ const LIVE_TIMEOUT: Duration = Duration::from_mins(5);
 
 static SCRATCH: OnceLock<PathBuf> = OnceLock::new();
 
-pub(crate) fn is_worker() -> bool {
-    std::env::var_os(ROOT_VARIABLE).is_some()
-}
-
 /// Settles this process in as a worker, and returns the socket to its parent.
 pub(crate) fn become_isolated() -> UnixStream {
     let root = PathBuf::from(std::env::var_os(ROOT_VARIABLE).unwrap_or_default());
     std::env::var_os(SCRATCH_VARIABLE).and_then(|scratch| SCRATCH.set(scratch.into()).ok());
     let replaced = std::env::var(REPLACED_VARIABLE).unwrap_or_default();
-    // The app's own children are no workers.
-    os::forget_variable(REPLACED_VARIABLE);
-    os::forget_variable(ROOT_VARIABLE);
-    os::forget_variable(SCRATCH_VARIABLE);
-    os::forget_variable(LIVE_VARIABLE);
-    os::adopt_orphans();
-    isolation::isolate(root, replaced.split_terminator(',').map(str::to_owned).collect());
-    os::take_control_socket().expect("a worker has a socket as its standard input")
+    let replaced = replaced.split_terminator(',').map(str::to_owned).collect();
+    adopt_orphans();
+    let (socket, listeners) = control_socket::take().expect("the parent has sent the listeners");
+    isolation::isolate(root, listeners, replaced);
+    socket
 }
 
 /// If this process was started as a worker, serves `app` and never returns.
@@ -74,7 +68,7 @@ pub fn serve_if_worker<R: Produces<App, Shape>, Shape>(
 
 /// Ends a worker, and all that it started.
 pub(crate) fn exit(status: i32) -> ! {
-    os::end_descendants();
+    end_descendants();
     // The parent may have been killed, and cannot then clear up.
     SCRATCH.get().and_then(|scratch| std::fs::remove_dir_all(scratch).ok());
     std::process::exit(status)
@@ -219,7 +213,7 @@ impl Worker {
             Job::CheckScript => check_script(runtime).await,
             Job::Command(command) => match *command {
                 Command::Restart { .. } => {
-                    runtime.restart_after(os::end_descendants).await.map(|()| json!({}))
+                    runtime.restart_after(end_descendants).await.map(|()| json!({}))
                 }
                 command => execute(runtime, command).await,
             },
