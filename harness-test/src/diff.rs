@@ -1,45 +1,27 @@
-//! A diff by lines whose time is linear, and whose result does not rest on a clock.
-
-use std::time::Instant;
+//! Diffs by lines. `similar` bounds its search by the size of the texts, so it needs no clock.
 
 use mock::messages::printable;
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
-/// The search for the shortest diff takes time by the square of this.
+/// A failure's note is no place for more lines, added or removed, than this.
 const MOST_EDITS: usize = 1000;
 
-/// A unified diff. Past [`MOST_EDITS`], all between the first change and the last is one change.
+/// A unified diff.
 pub(crate) fn unified(old: &str, new: &str, context: usize) -> String {
-    let mut options = TextDiff::configure();
-    if !is_near(old, new) {
-        // A deadline that has passed leaves only the common ends to match.
-        options.deadline(Instant::now() - std::time::Duration::from_secs(1));
-    }
-    options.diff_lines(old, new).unified_diff().context_radius(context).to_string()
+    TextDiff::from_lines(old, new).unified_diff().context_radius(context).to_string()
 }
 
-/// Whether [`MOST_EDITS`] lines, added or removed, make one text the other: Myers's greedy search.
-pub(crate) fn is_near(old: &str, new: &str) -> bool {
-    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    // For each count of removals among the edits so far, how many old lines that gets past.
-    let mut reach: Vec<usize> = Vec::new();
-    for edits in 0..=MOST_EDITS {
-        let mut next = Vec::with_capacity(edits + 1);
-        for removals in 0..=edits {
-            let by_removal = removals.checked_sub(1).map(|fewer| reach[fewer] + 1);
-            let mut at = by_removal.max(reach.get(removals).copied()).unwrap_or(0);
-            let in_new = |at: usize| at + edits - 2 * removals;
-            while at < old.len() && new.get(in_new(at)) == Some(&old[at]) {
-                at += 1;
-            }
-            if at >= old.len() && in_new(at) >= new.len() {
-                return true;
-            }
-            next.push(at);
-        }
-        reach = next;
+/// A diff with no line numbers, for a failure's notes.
+pub(crate) fn expected_and_actual(expected: &str, actual: &str) -> String {
+    let diff = TextDiff::from_lines(expected, actual);
+    if diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal).count() > MOST_EDITS {
+        return "they differ in too many lines to show".to_owned();
     }
-    false
+    let hunks = diff.grouped_ops(4).into_iter().map(|hunk| {
+        let lines = hunk.iter().flat_map(|op| diff.iter_changes(op));
+        lines.map(|line| format!("{}{line}", line.tag())).collect::<String>()
+    });
+    format!("Differences (-expected|+actual):\n{}", hunks.collect::<Vec<_>>().join("@ ~~~\n"))
 }
 
 /// `text` with a `¶` after each line that ends in white space, which would not show otherwise.
@@ -53,17 +35,27 @@ pub(crate) fn with_visible_ends(text: &str) -> String {
 mod tests {
     use super::*;
 
-    /// Numbered lines, of which every `step`th is changed.
-    fn changed_lines(lines: usize, step: usize) -> usize {
-        let line = |at| format!("{at}{}\n", if at % step == 0 { "!" } else { "" });
-        let old: String = (1..=lines).map(|at| format!("{at}\n")).collect();
-        let diff = unified(&old, &(1..=lines).map(line).collect::<String>(), 2);
-        diff.lines().filter(|line| line.starts_with('+')).count()
+    /// Numbered lines, and the same with every tenth changed.
+    fn texts(lines: usize) -> [String; 2] {
+        let line = |at, mark| format!("{at}{}\n", if at % 10 == 0 { mark } else { "" });
+        ["", "!"].map(|mark| (1..=lines).map(|at| line(at, mark)).collect())
     }
 
     #[test]
-    fn edits_are_shown_one_by_one_up_to_the_limit() {
-        assert_eq!(changed_lines(5000, 10), MOST_EDITS / 2);
-        assert_eq!(changed_lines(5010, 10), 5001);
+    fn many_edits_are_shown_one_by_one() {
+        let [old, new] = texts(20_000);
+        assert_eq!(unified(&old, &new, 2).lines().filter(|it| it.starts_with('+')).count(), 2000);
+    }
+
+    #[test]
+    fn a_note_shows_edits_up_to_the_limit() {
+        let note = |[expected, actual]: [String; 2]| expected_and_actual(&expected, &actual);
+        assert_eq!(
+            note(texts(20).map(|text| text.trim_end().to_owned())),
+            "Differences (-expected|+actual):\n 6\n 7\n 8\n 9\n-10\n+10!\n 11\n 12\n 13\n 14\n\
+             @ ~~~\n 16\n 17\n 18\n 19\n-20\n+20!\n"
+        );
+        assert!(note(texts(5000)).starts_with("Differences"));
+        assert_eq!(note(texts(5010)), "they differ in too many lines to show");
     }
 }

@@ -31,12 +31,7 @@ pub fn pretty(value: &Value) -> String {
 
 /// A diff by lines, for a failure's notes.
 pub(crate) fn side_by_side(expected: &Value, actual: &Value) -> String {
-    let (expected, actual) = (pretty(expected), pretty(actual));
-    if !diff::is_near(&expected, &actual) {
-        return "they differ in too many lines to show".to_owned();
-    }
-    let diff = similar_asserts::SimpleDiff::from_str(&expected, &actual, "expected", "actual");
-    anstream::adapter::strip_str(&diff.to_string()).to_string()
+    diff::expected_and_actual(&pretty(expected), &pretty(actual))
 }
 
 /// Refuses what is no JSON Pointer.
