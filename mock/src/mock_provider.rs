@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::task::JoinHandle;
 
-use crate::messages::{Diagnostic, Place};
+use crate::messages::{Diagnostic, Place, panic_message};
 use crate::model::{Chunking, Completion, Model, Rejection, Reply, Request};
 use crate::serving::{BoxFuture, background, lock};
 use crate::wires::{Provider, Responder};
@@ -123,8 +123,8 @@ impl Responder for Recorder {
         let failure = match taken {
             Ok(Ok(taken)) => return Box::pin(taken.ready()),
             Ok(Err(mismatch)) => mismatch.diagnostic("`Reply::when(..).repeat()`"),
-            Err(_) => Diagnostic::new("a computed reply panicked")
-                .help("see the message of that panic, above"),
+            // The panic's own output goes to whichever test started the shared thread.
+            Err(panic) => Diagnostic::new("a computed reply panicked").note(panic_message(&*panic)),
         };
         let refusal = Completion::refusal(&failure.title);
         lock(&self.failures).push(failure);

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mock::Request;
+use mock::messages::panic_message;
 use mock::serving::{BoxFuture, Completion, Rejection, Responder, Taken};
 
 use super::live_provider::Live;
-use super::state::{Locked, Shared, message_of};
+use super::state::{Locked, Shared};
 use crate::event_log::{Event, RequestKey, RunKey, TroubleEvent, TroubleKind};
 
 pub(super) struct Scripted(pub(super) Arc<Shared>, pub(super) Option<Live>);
@@ -93,7 +94,7 @@ impl Scripted {
                 mismatch.message
             }
             Err(payload) => {
-                self.0.lock().raise_panic_once(run, message_of(&*payload));
+                self.0.lock().raise_panic_once(run, panic_message(&*payload));
                 "a computed reply panicked".to_owned()
             }
         };

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use mock::Reply;
-use mock::messages::{Diagnostic, Place};
+use mock::messages::{Diagnostic, Place, panic_message};
 use mock::serving::{BoxFuture, background};
 use tokio::runtime::Handle;
 
 use super::hints::{UNGATED_HELP, UNREACHED, UNREACHED_HELP};
 use super::isolation::{project_root, refused_hosts_note};
-use super::state::{Shared, catch, message_of};
+use super::state::{Shared, catch};
 use crate::error::Error;
 use crate::event_log::{EventLog, Trouble, TroubleKind, Turn};
 use crate::trace_file::{Recording, TraceKind};
@@ -28,7 +28,8 @@ thread_local! {
 pub(crate) fn judged<T>(test: impl FnOnce() -> T, failure: impl FnOnce(&T) -> Option<String>) -> T {
     DEFERRED.set(Some(Vec::new()));
     let result = catch_unwind(AssertUnwindSafe(test));
-    let failure = result.as_ref().map_or_else(|panic| Some(message_of(&**panic).into()), failure);
+    let failure =
+        result.as_ref().map_or_else(|panic| Some(panic_message(&**panic).into()), failure);
     for shared in DEFERRED.take().unwrap_or_default() {
         judge(&shared, failure.clone());
     }
@@ -57,7 +58,7 @@ pub(super) fn conclude(shared: &Arc<Shared>) {
     if let Err(failure) = catch_unwind(AssertUnwindSafe(judge)) {
         let help = "a task held the runtime past the end of its test, so only an exit can report \
                     this; use `#[harness_test::test]`";
-        writeln!(std::io::stderr(), "{}\n  = help: {help}", message_of(&*failure)).ok();
+        writeln!(std::io::stderr(), "{}\n  = help: {help}", panic_message(&*failure)).ok();
         std::process::exit(101);
     }
 }

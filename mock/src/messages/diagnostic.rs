@@ -1,5 +1,6 @@
 //! Draws a failure as a compiler would: the user's line, a caret, then what happened instead.
 
+use std::any::Any;
 use std::fmt::{self, Write as _};
 use std::ops::Range;
 use std::panic::Location;
@@ -104,6 +105,12 @@ impl Diagnostic {
         eprintln!("{message}\n");
         std::panic::resume_unwind(Box::new(message))
     }
+}
+
+/// The text of a caught panic.
+pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<&str>().copied();
+    text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)")
 }
 
 impl fmt::Display for Diagnostic {

@@ -5,6 +5,6 @@ mod diagnostic;
 mod json;
 mod text;
 
-pub use diagnostic::{Diagnostic, Place};
+pub use diagnostic::{Diagnostic, Place, panic_message};
 pub use json::{brief, elements, inline, inline_start, on_one_line, sorted};
 pub use text::{count, has_byte, list, nearest, printable, shorten};

@@ -23,4 +23,3 @@ pub(crate) use self::live::{OfferedAnswer, RefusalKind};
 pub(crate) use self::panics::{catch, watch_for_panics};
 pub(crate) use self::runs::{Opener, StopVerdict, sent};
 pub(crate) use self::shared::{DEFAULT_TIMEOUT, Locked, Observer, Shared};
-pub(crate) use self::watch::message_of;

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, Once, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
-use mock::messages::Diagnostic;
+use mock::messages::{Diagnostic, panic_message};
 use mock::serving::{background, lock};
 use tokio::runtime::Handle;
 
 use super::shared::{Locked, Shared};
-use super::watch::{Panic, message_of};
+use super::watch::Panic;
 use crate::app::CURRENT_RUN;
 use crate::event_log::{RunKey, TroubleKind};
 use crate::runtime::isolation;
@@ -56,7 +56,7 @@ fn record(info: &PanicHookInfo<'_>) {
     };
     if let Some(shared) = live_runtimes().into_iter().rfind(is_apps) {
         let (message, place) =
-            (message_of(info.payload()).to_owned(), info.location().map(ToString::to_string));
+            (panic_message(info.payload()).to_owned(), info.location().map(ToString::to_string));
         lock(&shared.watch).panics.push(Panic { run: CURRENT_RUN.try_get().ok(), message, place });
         shared.changed.notify_waiters();
     }
@@ -108,7 +108,7 @@ pub(crate) async fn catch<T>(future: impl Future<Output = T>) -> Result<T, Strin
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
         Ok(polled) => polled.map(Ok),
-        Err(payload) => Poll::Ready(Err(message_of(&*payload).to_owned())),
+        Err(payload) => Poll::Ready(Err(panic_message(&*payload).to_owned())),
     })
     .await
 }

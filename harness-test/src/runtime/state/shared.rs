@@ -8,6 +8,7 @@ use std::thread::ThreadId;
 use std::time::Duration;
 
 use mock::Model;
+use mock::messages::panic_message;
 use mock::serving::{background, lock};
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -16,7 +17,7 @@ use tokio::sync::Notify;
 use super::ids::Ids;
 use super::live::{LiveAsk, LiveRun};
 use super::thread_tag::ThreadTag;
-use super::watch::{Watch, message_of};
+use super::watch::Watch;
 use crate::app::{App, Attachment, Host, StatusSource, ThreadValues};
 use crate::error::{Code, Error, Refusal, Result};
 use crate::event_log::{Event, EventLog, RunKey, TroubleEvent, TroubleKind};
@@ -178,7 +179,7 @@ impl Shared {
             Some(Err(error)) => {
                 let how =
                     error.try_into_panic().map_or("was ended by a restart".to_owned(), |payload| {
-                        format!("panicked: {}", message_of(&*payload))
+                        format!("panicked: {}", panic_message(&*payload))
                     });
                 Err(Error::new(Code::CommandFailed, format!("{what} {how}")))
             }

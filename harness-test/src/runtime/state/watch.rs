@@ -1,7 +1,6 @@
 //! What a panic hook and a watchdog need to know, apart from the main lock, which a panicking or
 //! stuck thread may hold.
 
-use std::any::Any;
 use std::mem::DropGuard;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -31,9 +30,4 @@ impl Watch {
         lock(watch).deadlines.extend(deadline);
         DropGuard::new(watch, move |watch| lock(watch).deadlines.retain(|at| Some(*at) != deadline))
     }
-}
-
-pub(crate) fn message_of(payload: &(dyn Any + Send)) -> &str {
-    let text = payload.downcast_ref::<&str>().copied();
-    text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)")
 }
