@@ -2,9 +2,10 @@
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
+use serde::Serialize;
 
 use super::failure::Failure;
-use super::out::{Out, Put};
+use super::out::Out;
 use super::outgoing::{End, Outgoing};
 use super::{Body, anthropic, chat, gemini, responses};
 use crate::model::{Api, Fault};
@@ -69,9 +70,9 @@ pub(super) fn error(api: Api, failure: &Failure) -> Response<Body> {
     json(failure.status, &failure.body(api))
 }
 
-pub(super) fn json(status: u16, document: &dyn Put) -> Response<Body> {
+pub(super) fn json(status: u16, document: &impl Serialize) -> Response<Body> {
     let mut out = Out::new();
-    document.put(&mut out);
+    out.json(document);
     response(status, JSON, out.whole())
 }
 

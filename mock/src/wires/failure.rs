@@ -1,8 +1,8 @@
 //! An error, in each provider's own shape.
 
 use http::StatusCode;
+use serde::Serialize;
 
-use super::out::{Out, Put};
 use crate::model::Api;
 
 #[derive(Clone, Debug)]
@@ -13,6 +13,21 @@ pub(super) struct Failure {
     pub(super) param: Option<String>,
     /// Only OpenAI shows it.
     pub(super) code: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Document<'a> {
+    Plain { error: Error<'a> },
+    Anthropic { r#type: &'a str, error: Error<'a>, request_id: &'a str },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Error<'a> {
+    OpenAi { message: &'a str, r#type: &'a str, param: Option<&'a str>, code: Option<&'a str> },
+    Anthropic { r#type: &'a str, message: &'a str },
+    Google { code: u16, message: &'a str, status: &'a str },
 }
 
 impl Failure {
@@ -87,20 +102,25 @@ impl Failure {
     }
 
     /// The whole JSON document.
-    pub(super) fn body(&self, api: Api) -> impl Put {
-        move |out: &mut Out| match api {
-            Api::Responses | Api::Chat => out.fill(
-                r#"{"error":{"message":$,"type":$,"param":$,"code":$}}"#,
-                &[&self.message, &self.openai_type(), &self.param, &self.code],
-            ),
-            Api::Anthropic => out.fill(
-                r#"{"type":"error","error":{"type":$,"message":$},"request_id":"req_harness"}"#,
-                &[&self.anthropic_type(), &self.message],
-            ),
-            Api::Gemini => out.fill(
-                r#"{"error":{"code":$,"message":$,"status":$}}"#,
-                &[&u64::from(self.status), &self.message, &self.google_status()],
-            ),
+    pub(super) fn body(&self, api: Api) -> impl Serialize {
+        let Self { status, message, param, code } = self;
+        match api {
+            Api::Responses | Api::Chat => Document::Plain {
+                error: Error::OpenAi {
+                    message,
+                    r#type: self.openai_type(),
+                    param: param.as_deref(),
+                    code: *code,
+                },
+            },
+            Api::Anthropic => Document::Anthropic {
+                r#type: "error",
+                error: Error::Anthropic { r#type: self.anthropic_type(), message },
+                request_id: "req_harness",
+            },
+            Api::Gemini => Document::Plain {
+                error: Error::Google { code: *status, message, status: self.google_status() },
+            },
         }
     }
 

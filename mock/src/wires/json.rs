@@ -1,4 +1,7 @@
 //! A borrowed view of a JSON body that never fails on a shape: what is absent reads as empty.
+//!
+//! Derived types would not replace it: a field has many shapes, and a rejection quotes the message at
+//! fault with its unknown fields, in their order.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

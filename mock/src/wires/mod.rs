@@ -35,7 +35,6 @@ use self::decode::{Decoded, decode};
 use self::encode::Form;
 use self::failure::Failure;
 use self::incoming::{Incoming, Objection};
-use self::out::Raw;
 use self::outgoing::Outgoing;
 use self::route::{InPath, Operation};
 pub use self::server::accept_all;
@@ -146,7 +145,7 @@ impl Provider {
             Operation::ListModels => encode::json(200, &route::models(api)),
             Operation::GetModel(name) => encode::json(200, &route::model(api, name)),
             Operation::Release if let Some(released) = self.0.responder.release() => {
-                encode::json(200, &Raw(&format!(r#"{{"released":{released}}}"#)))
+                encode::json(200, &serde_json::json!({ "released": released }))
             }
             Operation::Release | Operation::Unknown => {
                 let (method, path) = (raw.method(), raw.uri().path());

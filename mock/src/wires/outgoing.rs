@@ -4,8 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
+
 use super::signature;
 use crate::model::{Chunking, Completion, Fault, Part, PartIds, ProviderIds, Request, Usage};
+
+/// The time of every reply and model, which is the start of 2026.
+pub(super) const CREATED: u64 = 1_767_225_600;
 
 /// How a reply ends.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +42,7 @@ pub(super) struct Outgoing {
 #[derive(Default)]
 pub(super) struct Echo {
     /// The `text` options, as JSON. A client looks there to know that it should parse the answer.
-    pub(super) text: Option<String>,
+    pub(super) text: Option<Box<RawValue>>,
     /// The namespace of each tool that is in one.
     pub(super) namespaces: Option<Arc<HashMap<String, String>>>,
 }
@@ -138,12 +143,13 @@ pub(super) fn input_tokens(request: &Request) -> u64 {
 }
 
 /// A call's arguments for a wire that carries them as an object, on one line.
-pub(super) fn as_object(arguments: &str) -> Option<Cow<'_, str>> {
-    let is_object = arguments.trim_start().starts_with('{')
-        && serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok();
+pub(super) fn as_object(arguments: &str) -> Option<Cow<'_, RawValue>> {
+    let object = serde_json::from_str::<&RawValue>(arguments)
+        .ok()
+        .filter(|raw| raw.get().starts_with('{'))?;
     // In valid JSON, a line break can only be white space.
-    is_object.then(|| match arguments.contains(['\n', '\r']) {
-        true => arguments.replace(['\n', '\r'], " ").into(),
-        false => arguments.into(),
-    })
+    match arguments.contains(['\n', '\r']) {
+        true => RawValue::from_string(arguments.replace(['\n', '\r'], " ")).ok().map(Cow::Owned),
+        false => Some(Cow::Borrowed(object)),
+    }
 }

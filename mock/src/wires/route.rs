@@ -2,8 +2,9 @@
 //! a path counts.
 
 use http::Method;
+use serde::Serialize;
 
-use super::out::{Out, Put};
+use super::outgoing::CREATED;
 use crate::model::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,45 +63,97 @@ pub(super) fn of<B>(request: &http::Request<B>) -> (Api, Operation<'_>) {
     (api, operation)
 }
 
-pub(super) fn model(api: Api, name: &str) -> impl Put {
-    move |out: &mut Out| match api {
-        Api::Responses | Api::Chat => out.fill(
-            r#"{"id":$,"object":"model","created":1767225600,"owned_by":"harness-test"}"#,
-            &[&name],
-        ),
-        Api::Anthropic => out.fill(
-            concat!(
-                r#"{"type":"model","id":$,"display_name":$,"lifecycle":"active","#,
-                r#""created_at":"2026-01-01T00:00:00Z"}"#
-            ),
-            &[&name, &name],
-        ),
-        Api::Gemini => out.fill(
-            concat!(
-                r#"{"name":$,"version":"001","displayName":$,"inputTokenLimit":1048576,"#,
-                r#""outputTokenLimit":65536,"#,
-                r#""supportedGenerationMethods":["generateContent","countTokens"]}"#,
-            ),
-            &[&format!("models/{name}"), &name],
-        ),
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ModelInfo<'a> {
+    OpenAi {
+        id: &'a str,
+        object: &'a str,
+        created: u64,
+        owned_by: &'a str,
+    },
+    Anthropic {
+        r#type: &'a str,
+        id: &'a str,
+        display_name: &'a str,
+        lifecycle: &'a str,
+        created_at: &'a str,
+    },
+    #[serde(rename_all = "camelCase")]
+    Gemini {
+        name: String,
+        version: &'a str,
+        display_name: &'a str,
+        input_token_limit: u64,
+        output_token_limit: u64,
+        supported_generation_methods: [&'a str; 2],
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ModelList<M> {
+    OpenAi { object: &'static str, data: [M; 1] },
+    Anthropic { data: [M; 1], has_more: bool, first_id: &'static str, last_id: &'static str },
+    Gemini { models: [M; 1] },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum TokenCount {
+    OpenAi {
+        object: &'static str,
+        input_tokens: u64,
+    },
+    Anthropic {
+        input_tokens: u64,
+    },
+    #[serde(rename_all = "camelCase")]
+    Gemini {
+        total_tokens: u64,
+    },
+}
+
+pub(super) fn model(api: Api, id: &str) -> impl Serialize {
+    match api {
+        Api::Responses | Api::Chat => {
+            ModelInfo::OpenAi { id, object: "model", created: CREATED, owned_by: "harness-test" }
+        }
+        Api::Anthropic => ModelInfo::Anthropic {
+            r#type: "model",
+            id,
+            display_name: id,
+            lifecycle: "active",
+            created_at: "2026-01-01T00:00:00Z",
+        },
+        Api::Gemini => ModelInfo::Gemini {
+            name: format!("models/{id}"),
+            version: "001",
+            display_name: id,
+            input_token_limit: 1_048_576,
+            output_token_limit: 65_536,
+            supported_generation_methods: ["generateContent", "countTokens"],
+        },
     }
 }
 
 /// A list of one, though a request may name any model.
-pub(super) fn models(api: Api) -> impl Put {
-    let template = match api {
-        Api::Responses | Api::Chat => r#"{"object":"list","data":[$]}"#,
-        Api::Anthropic => r#"{"data":[$],"has_more":false,"first_id":"mock","last_id":"mock"}"#,
-        Api::Gemini => r#"{"models":[$]}"#,
-    };
-    move |out: &mut Out| out.fill(template, &[&model(api, "mock")])
+pub(super) fn models(api: Api) -> impl Serialize {
+    let id = "mock";
+    let data = [model(api, id)];
+    match api {
+        Api::Responses | Api::Chat => ModelList::OpenAi { object: "list", data },
+        Api::Anthropic => ModelList::Anthropic { data, has_more: false, first_id: id, last_id: id },
+        Api::Gemini => ModelList::Gemini { models: data },
+    }
 }
 
-pub(super) fn token_count(api: Api, tokens: u64) -> impl Put {
-    let template = match api {
-        Api::Responses | Api::Chat => r#"{"object":"response.input_tokens","input_tokens":$}"#,
-        Api::Anthropic => r#"{"input_tokens":$}"#,
-        Api::Gemini => r#"{"totalTokens":$}"#,
-    };
-    move |out: &mut Out| out.fill(template, &[&tokens])
+pub(super) fn token_count(api: Api, input_tokens: u64) -> impl Serialize {
+    match api {
+        Api::Responses | Api::Chat => {
+            TokenCount::OpenAi { object: "response.input_tokens", input_tokens }
+        }
+        Api::Anthropic => TokenCount::Anthropic { input_tokens },
+        Api::Gemini => TokenCount::Gemini { total_tokens: input_tokens },
+    }
 }

@@ -9,7 +9,6 @@ use http::header::{CONTENT_LENGTH, RETRY_AFTER};
 use super::anthropic::REDACTED;
 use super::incoming::{call, joined};
 use super::json::Json;
-use super::out::{Out, Raw};
 use super::route::{self, Operation};
 use crate::messages::shorten;
 use crate::model::{Api, Completion, Fault, Part, PartIds, ProviderIds, Usage};
@@ -25,11 +24,7 @@ pub fn unstreamed(raw: &http::Request<Bytes>) -> http::Request<Bytes> {
         *request.uri_mut() = target.parse().expect("it is made of the pieces of a valid URI");
     } else if let Some(mut fields) = str::from_utf8(raw.body()).ok().and_then(Json::raw_fields) {
         fields.retain(|key, _| key != "stream" && key != "stream_options");
-        let mut out = Out::new();
-        out.raw("{");
-        out.join(fields, |out, (key, value)| out.fill("$:$", &[&key, &Raw(value.get())]));
-        out.raw("}");
-        *request.body_mut() = out.into_bytes().into();
+        *request.body_mut() = serde_json::to_vec(&fields).expect("the keys are strings").into();
         request.headers_mut().remove(CONTENT_LENGTH);
     }
     request

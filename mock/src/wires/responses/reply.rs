@@ -1,27 +1,161 @@
 //! Writes a Responses reply: one output item for each part.
 
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
 use super::ids;
 use crate::model::{Api, Part};
 use crate::wires::failure::Failure;
-use crate::wires::out::{Nested, Out, Put, Raw};
-use crate::wires::outgoing::{End, Outgoing};
+use crate::wires::out::Out;
+use crate::wires::outgoing::{CREATED, End, Outgoing};
 
-const TEXT: &str = r#"{"type":"output_text","text":$,"annotations":[],"logprobs":[]}"#;
-const SUMMARY: &str = r#"{"type":"summary_text","text":$}"#;
+type Empty = [(); 0];
+
+#[derive(Serialize)]
+struct Response<'a> {
+    id: String,
+    object: &'a str,
+    created_at: u64,
+    status: &'a str,
+    model: &'a str,
+    parallel_tool_calls: bool,
+    tool_choice: &'a str,
+    tools: Empty,
+    error: Option<Error>,
+    incomplete_details: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a RawValue>,
+    output: Vec<Item<'a>>,
+    usage: Option<Usage>,
+}
+
+#[derive(Serialize)]
+struct Error {
+    code: &'static str,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Reason {
+    reason: &'static str,
+}
+
+#[derive(Serialize)]
+struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+    total_tokens: u64,
+    input_tokens_details: InputDetails,
+    output_tokens_details: OutputDetails,
+}
+
+#[derive(Serialize)]
+struct InputDetails {
+    cached_tokens: u8,
+    cache_write_tokens: u8,
+}
+
+#[derive(Serialize)]
+struct OutputDetails {
+    reasoning_tokens: u8,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Item<'a> {
+    Call {
+        id: Cow<'a, str>,
+        r#type: &'a str,
+        status: &'a str,
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        namespace: Option<&'a String>,
+    },
+    Reasoning {
+        id: Cow<'a, str>,
+        r#type: &'a str,
+        summary: Vec<Text<'a>>,
+        encrypted_content: Option<Cow<'a, str>>,
+    },
+    Message {
+        id: Cow<'a, str>,
+        r#type: &'a str,
+        status: &'a str,
+        role: &'a str,
+        content: Vec<Text<'a>>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Text<'a> {
+    OutputText { text: &'a str, annotations: Empty, logprobs: Empty },
+    SummaryText { text: &'a str },
+}
+
+/// Any event of a stream. Each kind sets a few of the fields.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    sequence_number: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response: Option<&'a Response<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_index: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item: Option<&'a Item<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_index: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary_index: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<&'a Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delta: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logprobs: Option<Empty>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    param: Option<()>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<NestedError<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct NestedError<'a> {
+    r#type: &'a str,
+    code: &'a str,
+    message: &'a str,
+    param: (),
+}
 
 pub(in crate::wires) fn whole(out: &mut Out, reply: &Outgoing) {
-    response(reply, status(reply)).put(out);
+    out.json(&response(reply, status(reply)));
 }
 
 pub(in crate::wires) fn stream(out: &mut Out, reply: &Outgoing) {
-    let mut started = Out::new();
-    response(reply, "in_progress").put(&mut started);
+    let started = Event { response: Some(&response(reply, "in_progress")), ..Event::default() };
     let mut events = Events { out, sent: 0 };
-    events.send("response.created", r#""response":$"#, &[&started]);
-    events.send("response.in_progress", r#""response":$"#, &[&started]);
+    events.send("response.created", started);
+    events.send("response.in_progress", started);
     for index in 0..reply.parts.len() {
         if reply.is_awkward() {
-            events.out.piece(": keep-alive\n\n", &[]);
+            events.out.piece(": keep-alive\n\n");
         }
         stream_item(&mut events, reply, index);
     }
@@ -31,13 +165,23 @@ pub(in crate::wires) fn stream(out: &mut Out, reply: &Outgoing) {
         End::Truncated => "response.incomplete",
         End::Failed => {
             // The spec has these fields at the top. The service nests them, and the SDKs look there.
-            let message = Failure::in_mid_stream(Api::Responses).message;
-            let error = Nested(r#""code":"server_error","message":$,"param":null"#, &[&message]);
-            events.send("error", r#"$,"error":{"type":"server_error",$}"#, &[&error, &error]);
+            let (code, message) =
+                ("server_error", &*Failure::in_mid_stream(Api::Responses).message);
+            events.send(
+                "error",
+                Event {
+                    code: Some(code),
+                    message: Some(message),
+                    param: Some(()),
+                    error: Some(NestedError { r#type: code, code, message, param: () }),
+                    ..Event::default()
+                },
+            );
             "response.failed"
         }
     };
-    events.send(name, r#""response":$"#, &[&response(reply, status(reply))]);
+    events
+        .send(name, Event { response: Some(&response(reply, status(reply))), ..Event::default() });
 }
 
 struct Events<'a> {
@@ -46,122 +190,113 @@ struct Events<'a> {
 }
 
 impl Events<'_> {
-    fn send(&mut self, name: &str, fields: &str, values: &[&dyn Put]) {
-        self.out.event(name, r#","sequence_number":$,$"#, &[&self.sent, &Nested(fields, values)]);
+    fn send(&mut self, name: &str, event: Event<'_>) {
+        self.out.event(name, &Event { r#type: name, sequence_number: self.sent, ..event });
         self.sent += 1;
     }
 }
 
-/// The events that carry a text inside an item. Each template is given the item's place first.
-struct TextEvents {
-    part_added: &'static str,
-    part_done: &'static str,
-    /// The fields of those two, and the shape of the part in them.
-    part: [&'static str; 2],
-    /// The event's name, and its fields.
-    delta: [&'static str; 2],
-    done: [&'static str; 2],
-}
-
-const TEXT_EVENTS: TextEvents = TextEvents {
-    part_added: "response.content_part.added",
-    part_done: "response.content_part.done",
-    part: [r#"$,"content_index":0,"part":$"#, TEXT],
-    delta: ["response.output_text.delta", r#"$,"content_index":0,"delta":$,"logprobs":[]"#],
-    done: ["response.output_text.done", r#"$,"content_index":0,"text":$,"logprobs":[]"#],
-};
-
-const SUMMARY_EVENTS: TextEvents = TextEvents {
-    part_added: "response.reasoning_summary_part.added",
-    part_done: "response.reasoning_summary_part.done",
-    part: [r#"$,"summary_index":0,"part":$"#, SUMMARY],
-    delta: ["response.reasoning_summary_text.delta", r#"$,"summary_index":0,"delta":$"#],
-    done: ["response.reasoning_summary_text.done", r#"$,"summary_index":0,"text":$"#],
-};
-
 fn stream_item(events: &mut Events<'_>, reply: &Outgoing, index: usize) {
-    const ITEM: &str = r#""output_index":$,"item":$"#;
     let (part, id) = (&reply.parts[index], ids::of_item(reply, index));
     let (text, ends) = (part.words(), !(reply.is_partial(index) && reply.breaks_off()));
-    let mut place = Out::new();
-    place.fill(r#""item_id":$,"output_index":$"#, &[&id, &index]);
-
-    events.send("response.output_item.added", ITEM, &[&index, &item(reply, index, &id, false)]);
+    let at = Event { output_index: Some(index), ..Event::default() };
+    let place = Event { item_id: Some(&id), ..at };
+    events.send(
+        "response.output_item.added",
+        Event { item: Some(&item(reply, index, (&id).into(), false)), ..at },
+    );
     match part {
         Part::Call { tool, .. } => {
             for delta in reply.deltas(text) {
                 events.send(
                     "response.function_call_arguments.delta",
-                    r#"$,"delta":$"#,
-                    &[&place, &delta],
+                    Event { delta: Some(delta), ..place },
                 );
             }
             if ends {
-                let fields = r#"$,"name":$,"arguments":$"#;
                 events.send(
                     "response.function_call_arguments.done",
-                    fields,
-                    &[&place, tool, &text],
+                    Event { name: Some(tool), arguments: Some(text), ..place },
                 );
             }
         }
         // A real model may reason with no summary.
         Part::Reasoning { .. } if text.is_empty() => {}
         _ => {
-            let TextEvents { part_added, part_done, part: [fields, shape], delta, done } =
-                if matches!(part, Part::Text { .. }) { TEXT_EVENTS } else { SUMMARY_EVENTS };
-            events.send(part_added, fields, &[&place, &Nested(shape, &[&""])]);
-            reply.deltas(text).for_each(|text| events.send(delta[0], delta[1], &[&place, &text]));
+            let (place, logprobs, [added, delta, done, part_done]) = match part {
+                Part::Text { .. } => (
+                    Event { content_index: Some(0), ..place },
+                    Some([]),
+                    [
+                        "response.content_part.added",
+                        "response.output_text.delta",
+                        "response.output_text.done",
+                        "response.content_part.done",
+                    ],
+                ),
+                _ => (
+                    Event { summary_index: Some(0), ..place },
+                    None,
+                    [
+                        "response.reasoning_summary_part.added",
+                        "response.reasoning_summary_text.delta",
+                        "response.reasoning_summary_text.done",
+                        "response.reasoning_summary_part.done",
+                    ],
+                ),
+            };
+            events.send(added, Event { part: Some(&text_of(part, "")), ..place });
+            reply.deltas(text).for_each(|text| {
+                events.send(delta, Event { delta: Some(text), logprobs, ..place })
+            });
             if ends {
-                events.send(done[0], done[1], &[&place, &text]);
-                events.send(part_done, fields, &[&place, &Nested(shape, &[&text])]);
+                events.send(done, Event { text: Some(text), logprobs, ..place });
+                events.send(part_done, Event { part: Some(&text_of(part, text)), ..place });
             }
         }
     }
     if ends {
-        events.send("response.output_item.done", ITEM, &[&index, &item(reply, index, &id, true)]);
+        events.send(
+            "response.output_item.done",
+            Event { item: Some(&item(reply, index, (&id).into(), true)), ..at },
+        );
+    }
+}
+
+fn text_of<'a>(part: &Part, text: &'a str) -> Text<'a> {
+    match part {
+        Part::Reasoning { .. } => Text::SummaryText { text },
+        _ => Text::OutputText { text, annotations: [], logprobs: [] },
     }
 }
 
 /// An output item, as it starts or when it is `done`.
-fn item(reply: &Outgoing, index: usize, id: &str, done: bool) -> impl Put {
-    move |out: &mut Out| {
-        let part = &reply.parts[index];
-        let (status, text) = match done {
-            false => ("in_progress", ""),
-            true if reply.is_partial(index) => ("incomplete", part.words()),
-            true => ("completed", part.words()),
-        };
-        let shown = |shape, show: bool| {
-            move |out: &mut Out| {
-                if show {
-                    out.fill(shape, &[&text]);
-                }
-            }
-        };
-        match part {
-            Part::Call { id: call, tool, .. } => {
-                out.fill(
-                    r#"{"id":$,"type":"function_call","status":$,"call_id":$,"name":$,"arguments":$"#,
-                    &[&id, &status, call, tool, &text],
-                );
-                match reply.echo.namespaces.as_ref().and_then(|of| of.get(tool)) {
-                    Some(namespace) => out.fill(r#","namespace":$}"#, &[namespace]),
-                    None => out.raw("}"),
-                }
-            }
-            Part::Reasoning { .. } => {
-                let signature = reply.signature(index, id);
-                let encrypted = Some(&*signature).filter(|signature| !signature.is_empty());
-                out.fill(
-                    r#"{"id":$,"type":"reasoning","summary":[$],"encrypted_content":$}"#,
-                    &[&id, &shown(SUMMARY, !text.is_empty()), &encrypted],
-                );
-            }
-            _ => out.fill(
-                r#"{"id":$,"type":"message","status":$,"role":"assistant","content":[$]}"#,
-                &[&id, &status, &shown(TEXT, done)],
-            ),
+fn item<'a>(reply: &'a Outgoing, index: usize, id: Cow<'a, str>, done: bool) -> Item<'a> {
+    let part = &reply.parts[index];
+    let (status, text) = match done {
+        false => ("in_progress", ""),
+        true if reply.is_partial(index) => ("incomplete", part.words()),
+        true => ("completed", part.words()),
+    };
+    let shown = |show: bool| Vec::from_iter(show.then(|| text_of(part, text)));
+    match part {
+        Part::Call { id: call_id, tool, .. } => Item::Call {
+            id,
+            r#type: "function_call",
+            status,
+            call_id,
+            name: tool,
+            arguments: text,
+            namespace: reply.echo.namespaces.as_ref().and_then(|of| of.get(tool)),
+        },
+        Part::Reasoning { .. } => Item::Reasoning {
+            encrypted_content: Some(reply.signature(index, &id)).filter(|it| !it.is_empty()),
+            id,
+            r#type: "reasoning",
+            summary: shown(!text.is_empty()),
+        },
+        _ => {
+            Item::Message { id, r#type: "message", status, role: "assistant", content: shown(done) }
         }
     }
 }
@@ -174,40 +309,34 @@ fn status(reply: &Outgoing) -> &'static str {
     }
 }
 
-fn response(reply: &Outgoing, status: &'static str) -> impl Put {
-    move |out: &mut Out| {
-        out.fill(
-            concat!(
-                r#"{"id":$,"object":"response","created_at":1767225600,"status":$,"model":$,"#,
-                r#""parallel_tool_calls":true,"tool_choice":"auto","tools":[],"error":"#,
-            ),
-            &[&reply.id("resp_"), &status, &reply.model],
-        );
-        match status {
-            "failed" => out.fill(
-                r#"{"code":"server_error","message":$},"incomplete_details":null"#,
-                &[&Failure::in_mid_stream(Api::Responses).message],
-            ),
-            "incomplete" => out.raw(r#"null,"incomplete_details":{"reason":"max_output_tokens"}"#),
-            _ => out.raw(r#"null,"incomplete_details":null"#),
-        }
-        if let Some(options) = &reply.echo.text {
-            out.fill(r#","text":$"#, &[&Raw(options)]);
-        }
-        if let "in_progress" | "failed" = status {
-            return out.raw(r#","output":[],"usage":null}"#);
-        }
-        out.raw(r#","output":["#);
-        out.join(0..reply.parts.len(), |out, index| {
-            item(reply, index, &ids::of_item(reply, index), true).put(out);
-        });
-        out.fill(
-            concat!(
-                r#"],"usage":{"input_tokens":$,"output_tokens":$,"total_tokens":$,"#,
-                r#""input_tokens_details":{"cached_tokens":0,"cache_write_tokens":0},"#,
-                r#""output_tokens_details":{"reasoning_tokens":0}}}"#,
-            ),
-            &[&reply.usage.input, &reply.usage.output, &reply.total_tokens()],
-        );
+fn response<'a>(reply: &'a Outgoing, status: &'a str) -> Response<'a> {
+    let has_output = !matches!(status, "in_progress" | "failed");
+    Response {
+        id: reply.id("resp_"),
+        object: "response",
+        created_at: CREATED,
+        status,
+        model: &reply.model,
+        parallel_tool_calls: true,
+        tool_choice: "auto",
+        tools: [],
+        error: (status == "failed").then(|| Error {
+            code: "server_error",
+            message: Failure::in_mid_stream(Api::Responses).message,
+        }),
+        incomplete_details: (status == "incomplete")
+            .then_some(Reason { reason: "max_output_tokens" }),
+        text: reply.echo.text.as_deref(),
+        output: (0..reply.parts.len())
+            .filter(|_| has_output)
+            .map(|index| item(reply, index, ids::of_item(reply, index).into(), true))
+            .collect(),
+        usage: has_output.then(|| Usage {
+            input_tokens: reply.usage.input,
+            output_tokens: reply.usage.output,
+            total_tokens: reply.total_tokens(),
+            input_tokens_details: InputDetails { cached_tokens: 0, cache_write_tokens: 0 },
+            output_tokens_details: OutputDetails { reasoning_tokens: 0 },
+        }),
     }
 }

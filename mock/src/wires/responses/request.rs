@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::value::RawValue;
+
 use super::ids::{self, ItemId};
 use crate::messages::on_one_line;
 use crate::model::Role;
@@ -18,7 +20,7 @@ pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>, store: &S
     incoming.system(&body["instructions"]);
     if let Some(options) = body["text"].raw() {
         incoming.output_schema(&Json::parse_part(options)["format"]["schema"]);
-        incoming.echo.text = Some(on_one_line(options));
+        incoming.echo.text = RawValue::from_string(on_one_line(options)).ok();
     }
     let link = read_earlier(incoming, body, store);
     let others = ["previous_response_id", "conversation", "prompt"];
