@@ -7,9 +7,10 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Args};
 use harness_test::driver::scenario::join;
 use harness_test::driver::trace_file::Store;
-use harness_test::driver::verbs::{Command, Level, LogQuery, readable};
+use harness_test::driver::verbs::CommandResult::{self, Printed};
+use harness_test::driver::verbs::{Command, Level, LogQuery, printed, readable};
 use harness_test::driver::worker::Author;
-use harness_test::{Code, Error};
+use harness_test::{Code, Error, Outcome};
 use mock::messages::printable;
 use serde_json::{Value, json};
 
@@ -90,12 +91,11 @@ impl Driver {
                 (output == Output::Ndjson).then_some(&|event| say(event)),
             ),
         };
-        let status = command.exit_status(&answer.result);
-        let _ = show(&answer, output, |result| readable(&command, result, false));
+        let status = show(&answer, output, |result| readable(&command, result, false));
         if let (Ok(result), Output::Text) = (&answer.result, output) {
             next_steps(result).for_each(|help| eprintln!("{}", printable(help)));
         }
-        Ok(status.into())
+        Ok(status)
     }
 
     /// Builds, and runs `command` in the worker. It is journalled unless `words` is empty.
@@ -131,14 +131,15 @@ impl Driver {
     }
 
     pub(crate) fn status(&self, output: Output) -> ExitCode {
-        self.show_status(self.if_running(&Request::Status, json!({ "running": false })), output)
+        let idle = || self.unasked(Ok(Printed(json!({ "running": false }))));
+        self.show_status(self.if_running(&Request::Status).unwrap_or_else(idle), output)
     }
 
     pub(crate) fn stop(&self, output: Output) -> ExitCode {
-        let answer = self.if_running(&Request::Stop, json!({ "stopped": false }));
-        show(&answer, output, |result| {
-            if result["stopped"] == true { "stopped" } else { "no worker was running" }.into()
-        })
+        let answer = self.if_running(&Request::Stop);
+        let text = if answer.is_some() { "stopped" } else { "no worker was running" };
+        let idle = || self.unasked(Ok(Printed(json!({ "stopped": false }))));
+        show(&answer.unwrap_or_else(idle), output, |_| text.into())
     }
 
     /// Starts a generation, and gives it the commands of an earlier one.
@@ -162,21 +163,21 @@ impl Driver {
             restarted.notices.extend(answer.notices);
             let is_refusal = answer.result.is_err();
             let (line, result) =
-                (join(&step.words), answer.result.unwrap_or_else(|no| no.to_json()));
-            let is_changed = has_changed(&command, step.result.as_ref(), &result);
-            has_broken |= is_changed && result["outcome"] == "failed";
+                (join(&step.words), printed(&answer.result).unwrap_or_else(|no| no.to_json()));
+            let is_changed = has_changed(&command, step.result.as_ref(), &answer.result);
+            let outcome = answer.result.as_ref().ok().and_then(CommandResult::outcome);
+            has_broken |= is_changed && outcome == Some(Outcome::Failed);
             if !matches!(command, Command::Model(_)) {
                 let mark = if is_changed { "  # not as before" } else { "" };
                 text += &format!("\n\n$ {line}{mark}\n{}", readable(&command, &result, is_refusal));
             }
             replayed.push(json!({ "command": line, "result": result, "changed": is_changed }));
             // The rest would run in a fresh worker, where it means something else.
-            if is_refusal && result["code"].as_str().is_some_and(|code| code.ends_with("_unknown"))
-            {
+            if answer.result.is_err_and(|refusal| refusal.code() == Code::OutcomeUnknown) {
                 break;
             }
         }
-        if let Ok(result) = &mut restarted.result {
+        if let Ok(Printed(result)) = &mut restarted.result {
             result["replayedGeneration"] = reproduction.generation.into();
             result["replayed"] = replayed.into();
         }
@@ -200,8 +201,8 @@ impl Driver {
         })
     }
 
-    fn logs(&self, query: &LogQuery) -> Result<Value, Error> {
-        open_log(&self.store)?.query(query)
+    fn logs(&self, query: &LogQuery) -> Result<CommandResult, Error> {
+        Ok(open_log(&self.store)?.query(query)?.0)
     }
 
     fn built(&self, request: impl FnOnce(Build) -> Request) -> Answer {
@@ -216,20 +217,18 @@ impl Driver {
         answer.unwrap_or_else(|refusal| self.unasked(Err(refusal)))
     }
 
-    fn if_running(&self, request: &Request, otherwise: Value) -> Answer {
-        match Connection::existing(&self.store).map(|to| to.ask(request, |_| ())) {
-            Some(answer) => answer.unwrap_or_else(|refusal| self.unasked(Err(refusal))),
-            None => self.unasked(Ok(otherwise)),
-        }
+    fn if_running(&self, request: &Request) -> Option<Answer> {
+        let answer = Connection::existing(&self.store)?.ask(request, |_| ());
+        Some(answer.unwrap_or_else(|refusal| self.unasked(Err(refusal))))
     }
 
     /// An answer that did not come from a supervisor.
-    fn unasked(&self, result: Result<Value, Error>) -> Answer {
+    fn unasked(&self, result: Result<CommandResult, Error>) -> Answer {
         Answer { result, generation: newest_generation(&self.store), notices: Vec::new() }
     }
 
     fn show_status(&self, mut answer: Answer, output: Output) -> ExitCode {
-        if let Ok(status) = &mut answer.result {
+        if let Ok(Printed(status)) = &mut answer.result {
             status["generation"] = answer.generation.into();
             status["root"] = self.project.root.to_string_lossy().into();
             status["harnessDir"] = self.store.dir().to_string_lossy().into();
@@ -240,10 +239,11 @@ impl Driver {
     }
 }
 
-/// Prints an answer, with `daemon` beside the keys of its JSON. Returns the status of a refusal.
+/// Prints an answer, with `daemon` beside the keys of its JSON. Returns its exit status.
 fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) -> ExitCode {
     answer.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
-    let mut json = match &answer.result {
+    let result = printed(&answer.result);
+    let mut json = match &result {
         Err(refusal) if output == Output::Text => return output.refuse(refusal),
         Err(refusal) => refusal.to_json(),
         // Only the state read can be anything else, or have a `daemon` of its own.
@@ -256,14 +256,20 @@ fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) ->
     if !answer.notices.is_empty() {
         json["daemon"]["notices"] = json!(answer.notices);
     }
-    let shown = answer.result.as_ref().ok().filter(|_| output == Output::Text);
+    let shown = result.as_ref().ok().filter(|_| output == Output::Text);
     output.show(&json, shown.map_or_default(text));
-    answer.result.as_ref().map_or_else(|refusal| refusal.code().exit_status(), |_| 0).into()
+    answer
+        .result
+        .as_ref()
+        .map_or_else(|refusal| refusal.code().exit_status(), CommandResult::exit_status)
+        .into()
 }
 
 /// The advice in a result's troubles. Their text leaves it out, since snapshots share that text.
-fn next_steps(result: &Value) -> impl Iterator<Item = &str> {
-    let troubles = result["troubles"].as_array().into_iter().flatten();
-    let notes = troubles.filter_map(|trouble| trouble["notes"].as_array()).flatten();
-    notes.filter_map(Value::as_str).filter(|note| note.starts_with("help: "))
+fn next_steps(result: &CommandResult) -> impl Iterator<Item = &String> {
+    result
+        .troubles()
+        .iter()
+        .flat_map(|trouble| &trouble.notes)
+        .filter(|note| note.starts_with("help: "))
 }

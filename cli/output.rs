@@ -58,6 +58,11 @@ fn without_controls(json: String) -> String {
     json.chars().map(spell).collect()
 }
 
+/// A state, a kind or a role, as JSON spells it.
+pub(crate) fn name_of(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().map_or_default(str::to_owned)
+}
+
 /// Prints a line, or ends the program.
 pub(crate) fn say(line: impl Display) {
     check_printed(writeln!(io::stdout().lock(), "{line}"));

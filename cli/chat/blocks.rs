@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use harness_test::{Entry, Item, PendingAction, Role, ToolState, Transcript};
 use mock::messages::{inline, printable};
 use serde_json::Value;
 
-use crate::output::say;
+use crate::output::{name_of, say};
 
 /// What has been shown of a thread.
 #[derive(Default)]
@@ -19,55 +20,52 @@ pub(super) fn block(label: &str, text: &str) {
     say(printable(&format!("[{label}]\n{}\n", text.trim_end())));
 }
 
-pub(super) fn plain(value: &Value) -> String {
+fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| inline(value), str::to_owned)
 }
 
-fn is_going(call: &Value) -> bool {
-    call["state"] == "running" || call["state"] == "suspended"
+fn is_going(entry: &Entry) -> bool {
+    matches!(&entry.item, Item::Tool(call) if matches!(call.state, ToolState::Running | ToolState::Suspended))
 }
 
 impl Blocks {
     /// Takes the transcript so far as shown.
-    pub(super) fn skip(&mut self, thread: &Value) {
-        let entries = thread["transcript"].as_array().map_or_default(Vec::as_slice);
+    pub(super) fn skip(&mut self, Transcript { entries, .. }: &Transcript) {
         self.entries = entries.len();
         self.open_calls = (0..entries.len()).filter(|&at| is_going(&entries[at])).collect();
     }
 
-    /// Shows what is new in the result of `thread`.
-    pub(super) fn show(&mut self, thread: &Value) {
-        for (at, entry) in thread["transcript"].as_array().into_iter().flatten().enumerate() {
-            let tool = plain(&entry["tool"]);
+    /// Shows what is new in `thread`.
+    pub(super) fn show(&mut self, thread: &Transcript) {
+        for (at, entry) in thread.entries.iter().enumerate() {
             if at >= self.entries {
                 self.entries = at + 1;
-                match entry["kind"].as_str() {
-                    Some("tool") => {
-                        block(&format!("tool call: {tool}"), &inline(&entry["input"]));
+                match &entry.item {
+                    Item::Tool(call) => {
+                        block(&format!("tool call: {}", call.tool), &inline(&call.input));
                         self.open_calls.insert(at);
                     }
-                    Some("reasoning") => block("reasoning", &plain(&entry["text"])),
-                    Some("attachment") => block("attachment", &plain(&entry["filename"])),
-                    _ if entry["role"] == "assistant" => block("assistant", &plain(&entry["text"])),
+                    Item::Reasoning { text } => block("reasoning", text),
+                    Item::Attachment(file) => block("attachment", &file.filename),
+                    Item::Text { role: Role::Assistant, text, .. } => block("assistant", text),
                     _ => {}
                 }
             }
-            if !is_going(entry) && self.open_calls.remove(&at) {
-                match (entry.get("output"), entry["error"].get("message")) {
-                    (Some(output), _) => block(&format!("tool result: {tool}"), &plain(output)),
-                    (_, message) => {
-                        let why = message.map_or_default(|it| format!(": {}", plain(it)));
-                        block(&format!("tool result: {tool}"), &(plain(&entry["state"]) + &why));
-                    }
-                }
+            if let Item::Tool(call) = &entry.item
+                && !is_going(entry)
+                && self.open_calls.remove(&at)
+            {
+                let why = call.error.as_ref().map_or_default(|it| format!(": {}", it.message));
+                let end = call.output.as_ref().map_or_else(|| name_of(call.state) + &why, plain);
+                block(&format!("tool result: {}", call.tool), &end);
             }
         }
     }
 }
 
 /// Asks about a pending action.
-pub(super) fn ask(action: &Value) {
-    let (payload, schema) = (inline(&action["payload"]), inline(&action["resumeSchema"]));
+pub(super) fn ask(action: &PendingAction) {
+    let (payload, schema) = (inline(&action.payload), inline(&action.resume_schema));
     let how = "Answer y, n, /cancel, or JSON that fits";
-    block(&format!("pending: {}", plain(&action["tool"])), &format!("{payload}\n{how} {schema}"));
+    block(&format!("pending: {}", action.tool), &format!("{payload}\n{how} {schema}"));
 }

@@ -11,15 +11,17 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use clap::Args;
+use harness_test::driver::events::Event;
+use harness_test::driver::json::decode;
 use harness_test::driver::scenario::command_of;
-use harness_test::driver::verbs::Acting;
-use harness_test::{Code, Error};
+use harness_test::driver::verbs::{Acting, CommandResult, TurnResult};
+use harness_test::{Code, Error, Outcome, PendingAction, ThreadSummary, Transcript};
 use mock::messages::printable;
-use serde_json::Value;
 
-use self::blocks::{Blocks, block, plain};
+use self::blocks::{Blocks, block};
 use crate::drive::Driver;
 use crate::files::working_folder;
+use crate::output::name_of;
 use crate::signals::{INTERRUPTED, on_signal};
 use crate::supervisor::{Answer, Build};
 
@@ -41,7 +43,7 @@ enum Input {
     /// `None` at the end of the input.
     Line(Option<String>),
     Signal(u8),
-    Event(Value),
+    Event(Event),
     /// What came of a `send`, a `respond` or a `run`.
     Turn(Answer),
 }
@@ -55,7 +57,7 @@ struct Conversation {
     generation: u64,
     /// The thread is `args.thread`.
     blocks: Blocks,
-    pending: Vec<Value>,
+    pending: Vec<PendingAction>,
     /// The last turn left its run blocked, or still going at its deadline.
     has_open_run: bool,
     /// How many commands have yet to give their turn.
@@ -110,9 +112,9 @@ impl Conversation {
         self.generation = listing.generation;
         listing.result?;
         if let Some(thread) = self.transcript().transpose()? {
-            self.args.thread = Some(plain(&thread["threadId"]));
+            self.args.thread = Some(thread.summary.thread_id.clone());
             self.blocks.skip(&thread);
-            self.ask_about(&thread);
+            self.ask_about(thread.summary);
         }
         if std::io::stdin().is_terminal() {
             eprintln!("Chatting with {}. /help lists the commands.", printable(&self.args.agent));
@@ -196,7 +198,7 @@ impl Conversation {
             (Some(thread), Some(action)) => {
                 let mut words = self.words(&["respond", agent, thread]);
                 if self.pending.len() > 1 {
-                    words.extend(["--action".into(), plain(&action["actionId"])]);
+                    words.extend(["--action".into(), action.action_id.clone()]);
                 }
                 [words, typed::answer(line)].concat()
             }
@@ -239,8 +241,9 @@ impl Conversation {
         let (driver, build, base) = (self.driver.clone(), self.build.clone(), self.base.clone());
         let to_self = self.to_self.clone();
         std::thread::spawn(move || {
-            let on_event =
-                |event: &str| drop(to_self.send(Input::Event(event.parse().unwrap_or_default())));
+            let on_event = |event: &str| {
+                drop(decode(event).map(|event| to_self.send(Input::Event(event)).ok()))
+            };
             let answer = driver.run_built(build, command, words, &base, Some(&on_event));
             to_self.send(Input::Turn(answer)).ok();
         });
@@ -251,20 +254,21 @@ impl Conversation {
 
     fn cancel(&mut self) {
         self.cancel = Cancel::Wanted;
-        let Some(Ok(thread)) = self.transcript() else { return };
-        let Some(run) = thread["activeRunId"].as_str() else { return };
+        let Some(Ok(Transcript { summary, .. })) = self.transcript() else { return };
+        let Some(run) = &summary.active_run_id else { return };
         self.cancel = Cancel::Sent;
-        let words =
-            self.words(&["run", &self.args.agent, &plain(&thread["threadId"]), run, "--stop"]);
+        let words = self.words(&["run", &self.args.agent, &summary.thread_id, run, "--stop"]);
         self.begin(words).unwrap_or_else(|refusal| self.refused(&refusal));
     }
 
-    fn hear(&mut self, event: &Value) {
-        let is_ours = event["agent"] == *self.args.agent && event["parent"].is_null();
-        if self.args.thread.is_none() && event["type"] == "thread-opened" && is_ours {
-            self.args.thread = Some(plain(&event["id"]));
+    fn hear(&mut self, event: &Event) {
+        if let Event::ThreadOpened { id, agent, parent: None, .. } = event
+            && *agent == self.args.agent
+        {
+            self.args.thread.get_or_insert(id.clone());
         }
-        if ["model-asked", "model-replied", "call-reported"].iter().any(|it| event["type"] == *it)
+        if let Event::ModelAsked(_) | Event::ModelReplied { .. } | Event::CallReported { .. } =
+            event
             && let Some(Ok(thread)) = self.transcript()
         {
             self.blocks.show(&thread);
@@ -277,22 +281,20 @@ impl Conversation {
     fn settle(&mut self, answer: Answer) {
         self.under_way -= 1;
         let turn = self.notice(answer);
-        let thread = match self.transcript() {
-            Some(Ok(thread)) => thread,
-            _ => {
-                self.forget_thread();
-                Value::Null
-            }
-        };
-        self.blocks.show(&thread);
+        let thread = self.transcript().and_then(Result::ok);
+        match &thread {
+            Some(thread) => self.blocks.show(thread),
+            None => self.forget_thread(),
+        }
         // An agent that cannot be stopped can still have its ask withdrawn.
-        if let (Err(refusal), Some(action)) = (&turn, thread["pending"][0]["actionId"].as_str())
+        if let (Err(refusal), Some(Transcript { summary, .. })) = (&turn, &thread)
+            && let Some(action) = summary.pending.first()
             && refusal.code() == Code::Unsupported
             && self.cancel == Cancel::Sent
         {
-            let id = plain(&thread["threadId"]);
+            let (id, action) = (&summary.thread_id, &action.action_id);
             let words =
-                self.words(&["respond", &self.args.agent, &id, "--cancel", "--action", action]);
+                self.words(&["respond", &self.args.agent, id, "--cancel", "--action", action]);
             self.cancel = Cancel::NotWanted;
             return self.begin(words).unwrap_or_else(|refusal| self.refused(&refusal));
         }
@@ -301,44 +303,41 @@ impl Conversation {
             return;
         }
         self.cancel = Cancel::NotWanted;
-        if let Some(turn) = turn {
-            for trouble in turn["troubles"].as_array().into_iter().flatten() {
-                block(
-                    "error",
-                    &format!("{}: {}", plain(&trouble["kind"]), plain(&trouble["message"])),
-                );
+        if let Some(TurnResult { turn, .. }) = turn.as_ref().and_then(CommandResult::as_turn) {
+            for trouble in turn.troubles().iter() {
+                block("error", &format!("{}: {}", trouble.kind, trouble.message));
             }
-            if turn["outcome"] == "cancelled" {
-                block("cancelled", &plain(&turn["runId"]));
+            if turn.outcome == Outcome::Cancelled {
+                block("cancelled", &turn.run_id);
             }
-            self.status = (turn["outcome"] == "failed").into();
+            self.status = (turn.outcome == Outcome::Failed).into();
         }
-        self.ask_about(&thread);
+        if let Some(thread) = thread {
+            self.ask_about(thread.summary);
+        }
     }
 
-    fn ask_about(&mut self, thread: &Value) {
-        self.pending = thread["pending"].as_array().cloned().unwrap_or_default();
-        self.has_open_run = thread["activeRunId"].is_string();
+    fn ask_about(&mut self, thread: ThreadSummary) {
+        self.pending = thread.pending;
+        self.has_open_run = thread.active_run_id.is_some();
         self.pending.iter().take(1).for_each(blocks::ask);
     }
 
     fn show_status(&self) -> Result<(), Error> {
         let mut text = format!("generation {}, ", self.generation);
         match self.transcript().transpose()? {
-            Some(thread) => {
-                text += &format!("{} is {}", plain(&thread["threadId"]), plain(&thread["status"]));
+            Some(Transcript { summary, .. }) => {
+                text += &format!("{} is {}", summary.thread_id, name_of(summary.status));
             }
             None => text += "no thread yet",
         }
-        text.extend(
-            self.pending.iter().map(|action| format!("\npending: {}", plain(&action["tool"]))),
-        );
+        text.extend(self.pending.iter().map(|action| format!("\npending: {}", action.tool)));
         block("status", &text);
         Ok(())
     }
 
     /// Shows an answer's notices, and lets go of a thread whose generation has gone.
-    fn notice(&mut self, answer: Answer) -> Result<Value, Error> {
+    fn notice(&mut self, answer: Answer) -> Result<CommandResult, Error> {
         answer.notices.iter().for_each(|notice| block("note", notice));
         if std::mem::replace(&mut self.generation, answer.generation) != answer.generation {
             self.forget_thread();
@@ -356,9 +355,12 @@ impl Conversation {
         self.pending.clear();
     }
 
-    fn transcript(&self) -> Option<Result<Value, Error>> {
+    fn transcript(&self) -> Option<Result<Transcript, Error>> {
         let words = self.words(&["thread", &self.args.agent, self.args.thread.as_ref()?]);
-        Some(self.look(words).and_then(|answer| answer.result))
+        match self.look(words).and_then(|answer| answer.result) {
+            Ok(CommandResult::Thread(thread)) => Some(Ok(thread.transcript)),
+            other => other.err().map(Err),
+        }
     }
 
     /// Runs a command that the user did not give, and so is not journalled.

@@ -1,29 +1,36 @@
 //! A generation's journal, cut down to the commands that reproduce what happened.
 
+mod entries;
+mod prune;
 mod series;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use harness_test::Error;
 use harness_test::driver::changing::{steady, without_scratch_names};
 use harness_test::driver::scenario::{command_of, join};
-use harness_test::driver::trace_file::{Issued, Record, Store, StoredTrace};
-use harness_test::driver::verbs::Command;
+use harness_test::driver::trace_file::{Issued, Record, Returned, Store, StoredTrace};
+use harness_test::driver::verbs::{Command, CommandResult, InvokeResult, TurnResult, printed};
+use harness_test::{Code, Error};
 use mock::messages::inline;
+use serde::Deserialize;
 use serde_json::Value;
 
+use self::entries::{entries, has_run};
+pub(crate) use self::prune::prune;
 use self::series::{Kept, in_series};
 use crate::files::replace;
 
 /// The refusals that come of a slip of the hand, and say nothing of the app.
-const TYPOS: &[&str] = &[
-    "invalid_arguments",
-    "unknown_agent",
-    "unknown_command",
-    "unknown_persona",
-    "unknown_thread",
-    "unknown_tool",
+const TYPOS: &[Code] = &[
+    Code::InvalidArguments,
+    Code::UnknownAgent,
+    Code::UnknownCommand,
+    Code::UnknownPersona,
+    Code::UnknownThread,
+    Code::UnknownTool,
 ];
 
 pub(crate) struct Reproduction {
@@ -40,13 +47,13 @@ pub(crate) struct Reproduction {
 pub(crate) struct Step {
     pub(crate) words: Vec<String>,
     /// What it printed then, if it was given just so.
-    pub(crate) result: Option<Value>,
-    pub(crate) was_refused: bool,
+    pub(crate) result: Option<Returned>,
 }
 
 impl Step {
-    fn new(words: Vec<String>) -> Self {
-        Self { words, result: None, was_refused: false }
+    /// The turn that it printed then.
+    pub(crate) fn turn(&self) -> Option<TurnResult> {
+        TurnResult::from_json(&self.result.as_ref()?.value).ok()
     }
 
     /// Its command, with the reproduction's files under `base`.
@@ -73,24 +80,19 @@ impl Reproduction {
             })
             .collect();
         let (mut threads, mut kept) = (HashSet::new(), Vec::new());
-        for entry in journal.commands() {
+        for entry in entries(&journal) {
             let command = command_of(&entry.issued.words)?;
             let result = entry.result.as_ref();
-            let code = result.filter(|it| it.refused).and_then(|it| it.value["code"].as_str());
+            let code = result.and_then(Returned::refusal).map(|refusal| refusal.code());
             // To ask for a real thread from another scope is a test of the boundary.
-            let is_probe = code == Some("unknown_thread")
+            let is_probe = code == Some(Code::UnknownThread)
                 && thread_of(&command).is_some_and(|thread| threads.contains(&thread));
-            threads.extend(result.and_then(|it| {
-                Some((
-                    it.value["agent"].as_str()?.to_owned(),
-                    it.value["threadId"].as_str()?.to_owned(),
-                ))
-            }));
+            threads.extend(result.and_then(|it| thread_in(&it.value)));
             let reason = match code {
                 _ if is_probe || entry.is_recorded => None,
                 Some(code) if TYPOS.contains(&code) => Some("it was a typo"),
                 _ if command.is_read_only() => Some("it only looks"),
-                Some(code) if code.ends_with("_outcome_unknown") => Some("it never ended"),
+                Some(Code::OutcomeUnknown) => Some("it never ended"),
                 _ if result.is_none() => Some("it never ended"),
                 _ => None,
             };
@@ -100,8 +102,7 @@ impl Reproduction {
             }
             let step = Step {
                 words: this.with_own_files(&entry.issued, &journal, folder)?,
-                result: result.map(|it| it.value.clone()),
-                was_refused: code.is_some(),
+                result: result.cloned(),
             };
             kept.push(Kept { step, command, span: result.map(|it| it.of..ended_at[&it.of]) });
         }
@@ -145,7 +146,7 @@ fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), 
         Some(number) => Err(Error::invalid(format!("generation {number} has no journal"))
             .note(format!("there are journals of {all:?}"))),
         None => (all.iter().rev())
-            .find_map(|&number| Some((number, read(number).ok().filter(StoredTrace::has_run)?)))
+            .find_map(|&number| Some((number, read(number).ok().filter(has_run)?)))
             .ok_or_else(|| {
                 Error::invalid("no generation has had a run yet")
                     .help("reproduce something first, with `send` or `call`")
@@ -154,11 +155,22 @@ fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), 
 }
 
 /// Whether a command's result differs from the one `before`, in more than what any two runs would.
-pub(crate) fn has_changed(command: &Command, before: Option<&Value>, now: &Value) -> bool {
+pub(crate) fn has_changed(
+    command: &Command,
+    before: Option<&Returned>,
+    now: &Result<CommandResult, Error>,
+) -> bool {
     let comparable = |result: &Value| steady(&without_scratch_names(&inline(result)));
     // A restart's result is only the number of its generation.
-    let is_restart = matches!(command, Command::Restart { .. }) && now["code"].is_null();
-    !is_restart && before.is_some_and(|before| comparable(before) != comparable(now))
+    let is_restart = matches!(command, Command::Restart { .. }) && now.is_ok();
+    let now = printed(now).unwrap_or_else(|refusal| refusal.to_json());
+    !is_restart && before.is_some_and(|before| comparable(&before.value) != comparable(&now))
+}
+
+/// The agent and the thread that a stored result is of.
+fn thread_in(stored: &Value) -> Option<(String, String)> {
+    let turn = TurnResult::from_json(stored).map(|it| (it.turn.agent, it.turn.thread_id));
+    turn.or_else(|_| InvokeResult::deserialize(stored).map(|it| (it.agent, it.thread_id))).ok()
 }
 
 /// The agent and the thread that a command names.

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use harness_test::Turn;
 use harness_test::driver::trace_file::{Record, Replay, StoredTrace};
-use harness_test::driver::verbs::Command;
-use serde_json::Value;
+use harness_test::driver::verbs::{Command, TurnResult};
 
 use super::Step;
-use crate::traces::word;
 
 /// A command that the reproduction has.
 pub(super) struct Kept {
@@ -28,7 +27,8 @@ pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
             let later = waits.split_off(&span.start);
             steps.extend(std::mem::replace(&mut waits, later).into_values());
             let next = starts.get(starts.partition_point(|&start| start <= span.start));
-            let is_overlapped = !step.was_refused && next.is_some_and(|next| span.contains(next));
+            let was_refused = step.result.as_ref().is_some_and(|result| result.refused);
+            let is_overlapped = !was_refused && next.is_some_and(|next| span.contains(next));
             let is_waiting = match &command {
                 Command::Send(send) => !send.no_wait && !send.queue && !send.steer,
                 Command::Respond(respond) => !respond.no_wait,
@@ -38,7 +38,11 @@ pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
                 }
                 _ => false,
             };
-            if let Some(turn) = step.result.take_if(|_| is_overlapped && is_waiting) {
+            if is_overlapped
+                && is_waiting
+                && let Some(TurnResult { turn, .. }) = step.turn()
+            {
+                step.result = None;
                 step.words.insert(1, "--no-wait".into());
                 waits.insert(span.end, wait_for(&turn));
             }
@@ -53,10 +57,10 @@ pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
 fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, Step> {
     let mut left_going = HashMap::<_, Vec<_>>::new();
     for Kept { step, command, span } in kept {
-        let (Some(turn), Some(span)) = (&step.result, span) else { continue };
-        let of_run = left_going.entry(word(&turn["runId"])).or_default();
-        if matches!(word(&turn["outcome"]), "running" | "queued") {
-            of_run.push((span.start, turn));
+        let (Some(result), Some(span)) = (step.turn(), span) else { continue };
+        let of_run = left_going.entry(result.turn.run_id.clone()).or_default();
+        if result.is_under_way() {
+            of_run.push((span.start, result.turn));
         } else if matches!(command, Command::Run(_)) {
             of_run.pop();
         }
@@ -69,23 +73,17 @@ fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, Step> {
             && replay.is_settled(run)
             && let Some((_, turn)) = left.extract_if(.., |(since, _)| *since < line.seq).last()
         {
-            waits.insert(line.seq, wait_for(turn));
+            waits.insert(line.seq, wait_for(&turn));
         }
     }
     waits
 }
 
-fn wait_for(turn: &Value) -> Step {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let mut words = vec!["run".to_owned()];
-    words.extend(["agent", "threadId", "runId"].map(|field| text(&turn[field])));
-    words.push("--wait".into());
-    let identity = &turn["identity"];
-    words.extend(match &identity["persona"] {
-        Value::Null => {
-            ["user", "scope"].map(|key| format!("--{key}={}", text(&identity[key]))).into()
-        }
-        persona => vec!["--as".into(), text(persona)],
+fn wait_for(Turn { agent, thread_id, run_id, identity, .. }: &Turn) -> Step {
+    let mut words = Vec::from(["run", agent, thread_id, run_id, "--wait"].map(str::to_owned));
+    words.extend(match &identity.persona {
+        Some(persona) => ["--as".into(), persona.clone()],
+        None => [format!("--user={}", identity.user), format!("--scope={}", identity.scope)],
     });
-    Step::new(words)
+    Step { words, result: None }
 }

@@ -96,14 +96,14 @@ impl Draft<'_> {
     fn scenario(&self) -> String {
         let mut text = String::new();
         for step in &self.steps {
-            text += &(join(&step.words) + "\n");
-            if let Some(code) = step.deliberate_refusal() {
+            text += &(join(&step.journaled.words) + "\n");
+            if let Some(code) = step.deliberate_refusal().map(Error::code_name) {
                 text += &format!("expect '{{\"code\": \"{code}\"}}'\n");
             }
             for kind in step.known_alarms() {
                 text += &format!("expect --at /troubles --contains {kind}\n");
             }
-            if step.words[0] != "model" {
+            if step.journaled.words[0] != "model" {
                 text.push('\n');
             }
         }
@@ -128,10 +128,11 @@ impl Draft<'_> {
         let Reproduction { generation, dropped, .. } = &self.reproduction;
         let written: Vec<_> = written.iter().map(|path| shown(path)).collect();
         let lines_where = |holds: fn(&&Rehearsed) -> bool| -> Vec<_> {
-            self.steps.iter().filter(holds).map(|step| join(&step.words)).collect()
+            self.steps.iter().filter(holds).map(|step| join(&step.journaled.words)).collect()
         };
         let changed = lines_where(|step| step.has_changed());
-        let redacted = lines_where(|step| step.words.iter().any(|word| word.contains(REDACTED)));
+        let redacted =
+            lines_where(|step| step.journaled.words.iter().any(|word| word.contains(REDACTED)));
         let lines = (written.iter().map(|path| format!("wrote {path}")))
             .chain(dropped.iter().map(|(line, why)| format!("left out `{line}`: {why}")))
             .chain(changed.iter().map(|line| format!("`{line}` now has another result than it had")))

@@ -2,46 +2,49 @@
 
 use std::sync::Arc;
 
-use harness_test::Error;
 use harness_test::driver::scenario::join;
-use harness_test::driver::verbs::Command;
+use harness_test::driver::verbs::{Command, CommandResult};
 use harness_test::driver::worker::{Launcher, Log, Session};
-use serde_json::Value;
+use harness_test::{Error, Trouble, TroubleKind};
 
 use crate::files::cannot;
-use crate::journal::{Reproduction, has_changed};
+use crate::journal::{Reproduction, Step, has_changed};
 
 /// The troubles that fail a test which does not name them.
-const ALARMS: [&str; 5] = ["script", "request_rejected", "panic", "unknown_route", "host_refused"];
+const FAILING: [TroubleKind; 5] = [
+    TroubleKind::Script,
+    TroubleKind::RequestRejected,
+    TroubleKind::Panic,
+    TroubleKind::UnknownRoute,
+    TroubleKind::HostRefused,
+];
 
 pub(super) struct Rehearsed {
-    pub(super) words: Vec<String>,
+    /// Its words, and its result in the journal.
+    pub(super) journaled: Step,
     /// With its JSON files read. Its attachments are gone.
     pub(super) command: Command,
-    pub(super) result: Value,
-    pub(super) is_refused: bool,
-    /// Its result in the journal.
-    pub(super) before: Option<Value>,
+    pub(super) result: Result<CommandResult, Error>,
 }
 
 impl Rehearsed {
-    /// The code of a refusal that the user saw too. One that is new is not ours to accept.
-    pub(super) fn deliberate_refusal(&self) -> Option<&str> {
-        let is_known = |code: &&str| self.before.as_ref().is_some_and(|it| it["code"] == *code);
-        self.result["code"].as_str().filter(|_| self.is_refused).filter(is_known)
+    /// A refusal that the user saw too. One that is new is not ours to accept.
+    pub(super) fn deliberate_refusal(&self) -> Option<&Error> {
+        let before = self.journaled.result.as_ref()?.refusal()?;
+        self.result.as_ref().err().filter(|now| now.code() == before.code())
     }
 
     pub(super) fn has_changed(&self) -> bool {
-        has_changed(&self.command, self.before.as_ref(), &self.result)
+        has_changed(&self.command, self.journaled.result.as_ref(), &self.result)
     }
 
-    /// The alarms among its troubles that the user saw too.
-    pub(super) fn known_alarms(&self) -> impl Iterator<Item = &'static str> {
-        let has = |result: &Value, kind: &str| {
-            result["troubles"].as_array().into_iter().flatten().any(|it| it["kind"] == kind)
-        };
-        ALARMS.into_iter().filter(move |kind| {
-            has(&self.result, kind) && self.before.as_ref().is_none_or(|it| has(it, kind))
+    /// The kinds of its failing troubles that the user saw too.
+    pub(super) fn known_alarms(&self) -> impl Iterator<Item = TroubleKind> {
+        let has = |troubles: &[Trouble], kind| troubles.iter().any(|it| it.kind == kind);
+        let (before, is_new) = (self.journaled.turn(), self.journaled.result.is_none());
+        FAILING.into_iter().filter(move |&kind| {
+            self.result.as_ref().is_ok_and(|now| has(now.troubles(), kind))
+                && before.as_ref().map_or(is_new, |it| has(it.turn.troubles(), kind))
         })
     }
 }
@@ -67,13 +70,7 @@ pub(super) fn rehearse(
                 command.respell_json()?;
             }
             let result = session.execute(&command).await.result;
-            rehearsed.push(Rehearsed {
-                words: step.words.clone(),
-                command,
-                is_refused: result.is_err(),
-                result: result.unwrap_or_else(|refusal| refusal.to_json()),
-                before: step.result.clone(),
-            });
+            rehearsed.push(Rehearsed { journaled: step.clone(), command, result });
         }
         let unused = session.unused_replies().await;
         session.end().await;
@@ -84,7 +81,9 @@ pub(super) fn rehearse(
     let replies: Vec<_> = (0..rehearsed.len()).filter(|&at| is_reply(&rehearsed[at])).collect();
     for at in unused.into_iter().rev().map(|position| replies[position]) {
         reproduction.steps.remove(at);
-        reproduction.dropped.push((join(rehearsed.remove(at).words), "no request took it"));
+        reproduction
+            .dropped
+            .push((join(rehearsed.remove(at).journaled.words), "no request took it"));
     }
     Ok(rehearsed)
 }

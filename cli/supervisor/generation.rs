@@ -7,11 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use harness_test::Error;
 use harness_test::driver::trace_file::{Store, TraceWriter};
-use harness_test::driver::verbs::Command;
+use harness_test::driver::verbs::{Command, CommandResult, printed};
 use harness_test::driver::worker::{Executed, Launcher, Log, Session};
 use mock::messages::shorten;
 use mock::serving::lock;
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::protocol::Build;
@@ -117,7 +116,7 @@ impl Generation {
         words: &[String],
         base: &Path,
         notices: &mut Vec<String>,
-    ) -> Result<Value, Error> {
+    ) -> Result<CommandResult, Error> {
         let unwritten = |error: io::Error| cannot("write", self.journal.path())(error);
         let entry = (!words.is_empty()).then(|| self.journal.command(words, base));
         let entry = entry.transpose().map_err(unwritten)?;
@@ -132,7 +131,7 @@ impl Generation {
         if let Ok(stamps) = Stamps::of(&self.launcher) {
             self.stamps.borrow_mut().accept_data(stamps);
         }
-        if let Some(Err(error)) = entry.map(|entry| self.journal.result(entry, &result)) {
+        if let Some(Err(error)) = entry.map(|entry| self.journal.result(entry, &printed(&result))) {
             notices.push(unwritten(error).to_string());
         }
         result

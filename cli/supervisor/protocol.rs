@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use harness_test::Error;
-use harness_test::driver::verbs::Command;
+use harness_test::driver::verbs::{Command, CommandResult};
 use harness_test::driver::worker::Launcher;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::live::Provider;
 
@@ -23,7 +22,7 @@ pub(super) const PRIVATE_FOLDER: &str = "supervisor";
 pub(super) const SOCKET: &str = "socket";
 
 /// Goes up with each change to a request, a reply, or the commands in them.
-pub(super) const PROTOCOL: u64 = 2;
+pub(super) const PROTOCOL: u64 = 3;
 
 /// What a new generation would run.
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,7 +71,7 @@ pub(super) enum Reply {
 /// What came of a [`Request`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Answer {
-    pub(crate) result: Result<Value, Error>,
+    pub(crate) result: Result<CommandResult, Error>,
     pub(crate) generation: u64,
     /// What the user must be told, such as that the threads went with the last generation.
     pub(crate) notices: Vec<String>,

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use harness_test::driver::trace_file::Store;
+use harness_test::driver::verbs::CommandResult::{self, Printed};
 use harness_test::driver::verbs::Level;
 use harness_test::driver::worker::{Author, Log};
 use harness_test::{Error, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,6 +25,7 @@ use super::generation::Generation;
 use super::protocol::{Answer, Build, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
 use super::watch::Stamps;
 use super::{newest_generation, open_log};
+use crate::journal::prune;
 use crate::live::Provider;
 
 const USUAL_IDLE: Duration = Duration::from_mins(30);
@@ -152,13 +154,13 @@ impl Supervisor {
                     let _alone = self.changing.lock().await;
                     let previous = newest_generation(&self.store);
                     let number = self.replace_generation(build, &mut notices).await?.number;
-                    Ok(json!({ "generation": number, "previousGeneration": previous }))
+                    Ok(Printed(json!({ "generation": number, "previousGeneration": previous })))
                 }
                 Request::Status => Ok(self.status()),
                 Request::Stop => {
                     self.stop().await;
                     self.stopped.notify_one();
-                    Ok(json!({ "stopped": true }))
+                    Ok(Printed(json!({ "stopped": true })))
                 }
             }
         }
@@ -214,7 +216,7 @@ impl Supervisor {
         let (stamps, live) = (Stamps::of(&build.launcher)?, self.live.borrow().clone());
         let next = Rc::new(Generation::next(&self.store, self.log.clone(), build, stamps, live)?);
         self.current.replace(Some(next.clone()));
-        notices.extend(self.store.prune_journals());
+        notices.extend(prune(&self.store));
         if let Err(refusal) = next.session.ready().await {
             self.note(Level::Error, &format!("reload failed: {refusal}"));
             self.end_generation().await;
@@ -238,7 +240,7 @@ impl Supervisor {
         self.end_generation().await;
     }
 
-    fn status(&self) -> Value {
+    fn status(&self) -> CommandResult {
         let current = self.current.borrow();
         let pid = current.as_ref().and_then(|current| current.session.pid());
         let mut status = json!({
@@ -254,7 +256,7 @@ impl Supervisor {
             status["dir"] = dir.to_string_lossy().into();
             status["watchedFiles"] = current.stamps.borrow().count().into();
         }
-        status
+        Printed(status)
     }
 
     fn note(&self, level: Level, message: &str) {

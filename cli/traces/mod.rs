@@ -13,7 +13,6 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use harness_test::Error;
 use harness_test::driver::trace_file::{Store, StoredTrace, TraceKind};
-use serde_json::Value;
 
 pub(crate) use self::page::write_page;
 use crate::files::working_folder;
@@ -82,9 +81,4 @@ fn newest(store: &Store) -> Result<PathBuf, Error> {
 /// A path as the user would type it here.
 pub(crate) fn as_typed(path: &Path) -> String {
     path.trim_prefix(working_folder().unwrap_or_default()).display().to_string()
-}
-
-/// A field that is a name or an id.
-pub(crate) fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use harness_test::Error;
-use harness_test::driver::trace_file::{Record, StoredTrace, TraceKind, sha256};
+use harness_test::driver::events::Event;
+use harness_test::driver::trace_file::{Record, Replay, Replayed, StoredTrace, TraceKind, sha256};
 use mock::messages::shorten;
+use mock::serving::Fault;
 use serde_json::{Value, json};
 
 use super::verify::Verified;
@@ -92,17 +94,22 @@ impl Sample {
             return Err(Error::invalid("it does not pass `verify`"));
         }
         let mut sample = Self { scenario, passed: false, met_an_error: false, prompts: [].into() };
-        // A request leaves out a prompt that is the same as the one before.
-        let mut prompt = "";
+        let mut replay = Replay::default();
         for line in &trace.lines {
             match &line.record {
-                Record::Event(event) if event["type"] == "model-asked" => {
-                    prompt = event["system"].as_str().unwrap_or(prompt);
-                    sample.prompts.extend((event["side"] != true).then(|| prompt.to_owned()));
-                }
-                Record::Event(event) => {
-                    sample.met_an_error |= event["completion"]["fault"]["type"] == "status";
-                }
+                Record::Generation(_) => replay = Replay::default(),
+                Record::Event(event) => match replay.record(event).map_err(Error::invalid)? {
+                    Replayed {
+                        event: Event::ModelAsked(asked), request: Some(request), ..
+                    } if !asked.side => {
+                        sample.prompts.insert(replay.system_prompt(request).to_owned());
+                    }
+                    Replayed { event: Event::ModelReplied { completion, .. }, .. } => {
+                        sample.met_an_error |=
+                            matches!(completion.fault, Some(Fault::Status { .. }));
+                    }
+                    _ => {}
+                },
                 Record::End(ended) => sample.passed = ended.failure.is_none(),
                 _ => {}
             }

@@ -8,10 +8,10 @@ use harness_test::driver::json::{is_within, parse_pointer};
 use harness_test::driver::trace_file::{Record, StoredTrace, TraceKind};
 use harness_test::{Change, Error};
 use mock::messages::{count, printable, shorten};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::timeline::{Noted, Timeline};
-use super::{Which, as_typed, store, word, write_page};
+use super::{Which, as_typed, store, write_page};
 use crate::output::{Output, say};
 
 /// The most characters of a row that a terminal is shown.
@@ -137,20 +137,16 @@ fn files(trace: &StoredTrace, output: Output) {
         _ => &[],
     });
     let named = named.map(|file| (Some(&*file.path), &file.sha256));
-    let entry = |(name, sha256): (Option<&Path>, &String)| {
-        let stored = trace.file_path(sha256);
+    let (mut entries, mut lines) = (Vec::new(), Vec::new());
+    for (name, sha256) in named.chain(trace.values.iter().map(|hash| (None, hash))) {
+        let stored = as_typed(&trace.file_path(sha256));
         let bytes = trace.file(sha256).ok().map(|content| content.len());
-        json!({ "name": name, "sha256": sha256, "bytes": bytes, "stored": as_typed(&stored) })
-    };
-    let entries: Vec<_> =
-        named.chain(trace.values.iter().map(|hash| (None, hash))).map(entry).collect();
-    let line = |entry: &Value| {
-        let size = entry["bytes"].as_u64().map_or("lost".into(), |bytes| format!("{bytes} bytes"));
-        let name = entry["name"].as_str().unwrap_or("a large value");
-        format!("{name} ({size}): {}", word(&entry["stored"]))
-    };
-    output
-        .show(&json!({ "files": entries }), or_none(&entries.iter().map(line).collect::<Vec<_>>()));
+        entries.push(json!({ "name": name, "sha256": sha256, "bytes": bytes, "stored": stored }));
+        let size = bytes.map_or("lost".into(), |bytes| format!("{bytes} bytes"));
+        let name = name.unwrap_or(Path::new("a large value")).display();
+        lines.push(format!("{name} ({size}): {stored}"));
+    }
+    output.show(&json!({ "files": entries }), or_none(&lines));
 }
 
 fn list(output: Output) -> Result<(), Error> {

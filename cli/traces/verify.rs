@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use harness_test::driver::events::{Event, RunKey};
 use harness_test::driver::scenario::{REDACTED, recheck};
 use harness_test::driver::trace_file::{Line, Record, Replay, Returned, StoredTrace, TraceKind};
-use mock::messages::{brief, count, elements};
-use serde::Serialize;
+use harness_test::driver::verbs::{TurnField, TurnResult};
+use harness_test::{AuditReport, Change, Turn, Verdict};
+use mock::messages::{brief, count};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{as_typed, word};
+use super::as_typed;
 use crate::output::Output;
 
 /// What was checked, and what did not hold.
@@ -55,7 +58,8 @@ impl Verified {
         let mut checker = Checker {
             trace,
             verified: Self::default(),
-            app: App::default(),
+            replay: Replay::default(),
+            shown: [].into(),
             open: [].into(),
             last_result: None,
             has_failed: false,
@@ -77,22 +81,16 @@ impl Verified {
 struct Checker<'a> {
     trace: &'a StoredTrace,
     verified: Verified,
-    app: App,
+    /// The fold of the current app's events.
+    replay: Replay,
+    /// Each of its runs' turns as they were handed out, with the line of that.
+    shown: HashMap<RunKey, Vec<(usize, Turn)>>,
     /// The line numbers of the commands that have no result yet, by their `seq`.
     open: BTreeMap<u64, usize>,
     /// What an `expect` is about.
     last_result: Option<&'a Value>,
     /// Whether an `expect` or an audit has failed.
     has_failed: bool,
-}
-
-/// The fold of the current app's events.
-#[derive(Default)]
-struct App {
-    replay: Replay,
-    runs: HashMap<String, usize>,
-    /// Each run's turns as they were handed out, with the line of that.
-    shown: HashMap<usize, Vec<(usize, Value)>>,
 }
 
 impl<'a> Checker<'a> {
@@ -102,8 +100,14 @@ impl<'a> Checker<'a> {
 
     fn check(&mut self, line: &'a Line) -> Result<(), String> {
         match &line.record {
-            Record::Generation(_) | Record::Walk(_) => self.app = App::default(),
-            Record::Event(event) => self.app.follow(line.number, event)?,
+            Record::Generation(_) | Record::Walk(_) => {
+                (self.replay, self.shown) = Default::default()
+            }
+            Record::Event(event) => {
+                if let Event::TurnShown { run } = self.replay.record(event)?.event {
+                    self.shown.entry(run).or_default().push((line.number, self.replay.turn(run)));
+                }
+            }
             Record::Command(issued) => {
                 self.open.insert(line.seq, line.number);
                 for file in &issued.files {
@@ -135,7 +139,8 @@ impl<'a> Checker<'a> {
             Record::Report(claimed) if self.verified.problems.is_empty() => {
                 self.verified.audits += 1;
                 let report = self.trace.audit_again()?;
-                self.has_failed |= report["verdict"] != "passed";
+                self.has_failed |= report.verdict != Verdict::Passed;
+                let claimed = &AuditReport::deserialize(claimed).map_err(unreadable("report"))?;
                 compare("the audit's", &gist_of_audit(claimed), &gist_of_audit(&report))?;
             }
             Record::End(ended) if ended.failure.is_none() && self.has_failed => {
@@ -161,7 +166,7 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         self.verified.outcomes += 1;
-        self.app.check_turn(value, started, verb)
+        self.check_turn(&TurnResult::from_json(value).map_err(unreadable("turn"))?, started, verb)
     }
 
     /// No hash can show that the last lines are gone, but what they leave unfinished can.
@@ -176,48 +181,25 @@ impl<'a> Checker<'a> {
             self.object(last.number, "the trace stops before its `end`: lines were dropped".into());
         }
     }
-}
-
-impl App {
-    fn follow(&mut self, line: usize, event: &Value) -> Result<(), String> {
-        let Some(run) = self.replay.record(event)?.run else { return Ok(()) };
-        match word(&event["type"]) {
-            "run-opened" => drop(self.runs.insert(self.replay.run_id(run).to_owned(), run)),
-            "turn-shown" => {
-                self.shown.entry(run).or_default().push((line, json!(self.replay.turn(run))));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
     /// Checks a turn that was returned to the command on the line `started`.
-    fn check_turn(&self, claimed: &Value, started: usize, verb: &str) -> Result<(), String> {
-        let id = word(&claimed["runId"]);
-        let &run = self.runs.get(id).ok_or(format!("no event opens the run {id}"))?;
+    fn check_turn(&self, claimed: &TurnResult, started: usize, verb: &str) -> Result<(), String> {
+        let id = &claimed.turn.run_id;
+        let run = self.replay.find_run(id).ok_or(format!("no event opens the run {id}"))?;
         // Such a turn says nothing of how far its run has come.
-        if matches!(word(&claimed["outcome"]), "running" | "queued") {
+        if claimed.is_under_way() {
             return Ok(());
         }
         let shown = self.shown.get(&run).map_or_default(Vec::as_slice);
         let (before, since) = shown.split_at(shown.partition_point(|(line, _)| *line < started));
         // `run` takes a second look, and need not repeat the changes that the first showed.
         let old = before.last().filter(|_| verb == "run");
-        let is_news = |change: &Value| {
-            claimed.get("stateChanges").is_some()
-                && old.is_none_or(|(_, turn)| !elements(&turn["stateChanges"]).contains(change))
-        };
-        let measured =
-            |(name, _): &(&str, Value)| *name != "troubles" || claimed.get(name).is_some();
-        let gist_of_turn = |turn: &Value, is_news| {
-            gist_of_turn(turn, is_news).into_iter().filter(measured).collect()
-        };
-        let claimed = gist_of_turn(claimed, is_news);
-        let matches = |turn: &Value| compare("the run's", &claimed, &gist_of_turn(turn, is_news));
+        let old = old.and_then(|(_, turn)| turn.state_changes.as_deref()).unwrap_or_default();
+        let gist = |turn: &Turn| gist_of_turn(turn, claimed, old);
+        let matches = |turn: &Turn| compare("the run's", &gist(&claimed.turn), &gist(turn));
         // The run may have moved on between handing out its turn and the result being written.
         match since.iter().any(|(_, turn)| matches(turn).is_ok()) {
             true => Ok(()),
-            false => matches(&json!(self.replay.turn(run))),
+            false => matches(&self.replay.turn(run)),
         }
     }
 }
@@ -225,31 +207,32 @@ impl App {
 /// The parts that are compared, by name. Wording is not among them, since a release may change it.
 type Gist = Vec<(&'static str, Value)>;
 
-fn gist_of_turn(turn: &Value, is_news: impl Fn(&Value) -> bool) -> Gist {
+/// As far as `claimed` has measured it, and without the `old` changes.
+fn gist_of_turn(turn: &Turn, claimed: &TurnResult, old: &[Change]) -> Gist {
+    let calls = turn.tool_calls.iter().map(|it| json!([it.tool, it.state, it.input, it.output]));
+    let troubles = turn.troubles().iter().filter(|_| claimed.measured(TurnField::Troubles));
+    let is_news = |it: &&Change| claimed.measured(TurnField::StateChanges) && !old.contains(it);
     vec![
-        ("outcome", turn["outcome"].clone()),
-        ("answer", turn["answer"].clone()),
-        ("calls", pick(&turn["toolCalls"], &["tool", "state", "input", "output"])),
-        ("asks", pick(&turn["pending"], &["actionId", "payload"])),
-        ("troubles", pick(&turn["troubles"], &["kind"])),
-        (
-            "changes",
-            elements(&turn["stateChanges"]).iter().filter(|it| is_news(it)).cloned().collect(),
-        ),
+        ("outcome", json!(turn.outcome)),
+        ("answer", json!(turn.answer)),
+        ("calls", calls.collect()),
+        ("asks", turn.pending.iter().map(|it| json!([it.action_id, it.payload])).collect()),
+        ("troubles", troubles.map(|it| json!([it.kind])).collect()),
+        ("changes", json!(Vec::from_iter(turn.state_changes.iter().flatten().filter(is_news)))),
     ]
 }
 
-fn gist_of_audit(report: &Value) -> Gist {
+fn gist_of_audit(report: &AuditReport) -> Gist {
+    let findings = report.findings.iter().map(|it| json!([it.check, it.tool, it.path, it.allowed]));
     vec![
-        ("verdict", report["verdict"].clone()),
-        ("findings", pick(&report["findings"], &["check", "tool", "path", "allowed"])),
-        ("paths", pick(&report["paths"], &["tool", "path", "status"])),
+        ("verdict", json!(report.verdict)),
+        ("findings", findings.collect()),
+        ("paths", report.paths.iter().map(|it| json!([it.tool, it.path, it.status])).collect()),
     ]
 }
 
-fn pick(items: &Value, names: &[&str]) -> Value {
-    let picked = |item: &Value| Value::from_iter(names.iter().map(|name| item[name].clone()));
-    elements(items).iter().map(picked).collect()
+fn unreadable(what: &str) -> impl Fn(serde_json::Error) -> String {
+    move |error| format!("the {what} cannot be read: {error}")
 }
 
 fn compare(whose: &str, claimed: &Gist, found: &Gist) -> Result<(), String> {

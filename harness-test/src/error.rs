@@ -195,14 +195,18 @@ impl Error {
         self
     }
 
+    /// Its code as JSON spells it, such as `thread_busy` or `send_outcome_unknown`.
+    pub fn code_name(&self) -> String {
+        match (self.code(), self.details().get("verb")) {
+            (Code::OutcomeUnknown, Some(Value::String(verb))) => format!("{verb}_outcome_unknown"),
+            (code, _) => super::json::to_value(&code).as_str().map_or_default(str::to_owned),
+        }
+    }
+
     /// The refusal as a command prints it, and as `expect` sees it.
     pub fn to_json(&self) -> Value {
         let mut json = super::json::to_value(self);
-        if let (Code::OutcomeUnknown, Some(Value::String(verb))) =
-            (self.code(), self.details().get("verb"))
-        {
-            json["code"] = format!("{verb}_outcome_unknown").into();
-        }
+        json["code"] = self.code_name().into();
         json
     }
 

@@ -3,7 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod damaged;
-mod journals;
 mod live;
 mod reading;
 mod version_1;

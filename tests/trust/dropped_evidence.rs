@@ -138,7 +138,7 @@ fn a_request_to_an_unserved_route_fails_unless_it_is_a_probe_or_expected() {
 #[case::older(r#"\"0.1.0\""#, "upgrade the project's harness-test")]
 #[case::newer(r#"{\"protocol\":999}"#, "upgrade cargo-harness")]
 #[case::with_an_unknown_event(
-    r#"{\"protocol\":3}\nE{}\nR[1,{\"result\":{\"Ok\":null},\"alarms\":[],\"late_changes\":[]}]"#,
+    r#"{\"protocol\":3}\nE{}\nR[1,{\"result\":{\"Ok\":{\"Printed\":null}},\"failing_troubles\":[],\"late_changes\":[]}]"#,
     "an event that cannot be read"
 )]
 fn a_worker_that_speaks_another_protocol_is_refused(#[case] says: &str, #[case] told: &str) {

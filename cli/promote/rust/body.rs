@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use harness_test::driver::verbs::{Acting, Command, Json, SendArgs};
-use harness_test::{Code, Error};
-use mock::messages::elements;
+use harness_test::driver::verbs::{
+    Acting, Command, CommandResult, Json, SendArgs, TurnField, TurnResult,
+};
+use harness_test::{Code, Error, Outcome};
 use serde_json::Value;
 
-use super::literal::{duration, list, optional, reply, text, value, variant};
+use super::literal::{duration, list, optional, reply, text, value};
 use super::steady::Twice;
 use crate::journal::thread_of;
 use crate::promote::rehearse::Rehearsed;
-use crate::traces::word;
 
 /// The statements of a test, as far as they are written.
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Body {
 
     /// `again` is its result in a second run.
     pub(super) fn add(&mut self, step: &Rehearsed, again: &Value) -> Result<(), Error> {
-        let result = &step.result;
+        let turn = step.result.as_ref().ok().and_then(CommandResult::as_turn);
         if let Command::Model(line) = &step.command
             && line.reply().is_some()
         {
@@ -70,7 +70,7 @@ impl Body {
             self.replies.push(reply(line).ok_or_else(malformed)?);
             return Ok(());
         }
-        if result.get("unusedResumes").is_some() {
+        if turn.is_some_and(|turn| !turn.unused_resumes.is_empty()) {
             return Err(Error::new(
                 Code::CommandFailed,
                 "the test would fail: a `--resume` value goes unused",
@@ -79,27 +79,32 @@ impl Body {
         self.lines.push(String::new());
         self.queue_replies();
         let Some(work) = self.work(step)? else { return Ok(()) };
-        let (thread, waits) = (
-            self.thread_after(step),
-            result["outcome"] != "running" && result["outcome"] != "queued",
-        );
-        if step.is_refused {
-            return self.refused(step, &work);
-        }
-        match &step.command {
-            Command::Invoke(_) => {
-                let checks = Twice::new(result, again).at("/result").assertions("returned");
+        let json = match &step.result {
+            Ok(result) => result.to_json(),
+            Err(refusal) => return self.refused(step, refusal, &work),
+        };
+        let (thread, both) = (self.thread_after(step), Twice::new(&json, again));
+        match (&step.command, turn) {
+            (Command::Invoke(_), _) => {
+                let checks = both.at("/result").assertions("returned");
                 let unused = if checks.is_empty() { "_" } else { "" };
                 self.lines.push(format!("let {unused}returned = {work};"));
                 self.lines.extend(checks);
             }
-            Command::Send(send) if send.no_wait && result["outcome"] == "running" => {
+            (Command::Send(send), Some(it))
+                if send.no_wait && it.turn.outcome == Outcome::Running =>
+            {
                 self.lines.push(format!("{work}.wait_until_started().await?;"));
             }
-            command if !command.is_turn() || !waits => self.lines.push(format!("{work};")),
-            Command::Call(_) => self.turn(&work, &thread, result, again),
-            Command::Run(run) if run.stop => self.turn(&work, &thread, result, again),
-            _ => self.turn(&format!("{work}.wait_until_settled().await?"), &thread, result, again),
+            (command, Some(turn)) if !turn.is_under_way() => {
+                let wait = match command {
+                    Command::Call(_) => "",
+                    Command::Run(run) if run.stop => "",
+                    _ => ".wait_until_settled().await?",
+                };
+                self.turn(&(work + wait), &thread, turn, both);
+            }
+            _ => self.lines.push(format!("{work};")),
         }
         Ok(())
     }
@@ -121,14 +126,16 @@ impl Body {
                 let id = args.action.as_deref().filter(|id| *id != "last");
                 let mut pending = match self.action(&thread, id, args.again) {
                     Some(variable) => variable,
-                    None if step.deliberate_refusal() == Some("nothing_pending") => {
+                    None if step.deliberate_refusal().map(Error::code)
+                        == Some(Code::NothingPending) =>
+                    {
                         let none = id.map_or("is_empty()".into(), |id| {
                             format!("iter().all(|it| it.action_id != {})", text(id))
                         });
                         self.lines.push(format!("assert!({thread}.pending().{none});"));
                         return Ok(None);
                     }
-                    None if args.again && !step.is_refused => {
+                    None if args.again && step.result.is_ok() => {
                         return Err(only_a_scenario_can("answer again what no turn has shown it"));
                     }
                     None => {
@@ -217,9 +224,10 @@ impl Body {
     /// The expression for the thread that a step is on, once the step has begun.
     fn thread_after(&self, step: &Rehearsed) -> String {
         let Some(acting) = acting_of(&step.command) else { return String::new() };
-        let (agent, id) = match step.result["threadId"].as_str() {
-            Some(id) => (word(&step.result["agent"]).to_owned(), id.to_owned()),
-            None => thread_of(&step.command).unwrap_or_default(),
+        let (agent, id) = match &step.result {
+            Ok(CommandResult::Turn(it)) => (it.turn.agent.clone(), it.turn.thread_id.clone()),
+            Ok(CommandResult::Invoke(it)) => (it.agent.clone(), it.thread_id.clone()),
+            _ => thread_of(&step.command).unwrap_or_default(),
         };
         let look_up = format!("{}.thread({}, {})?", client(acting), text(&agent), text(&id));
         self.threads.get(&look_up).unwrap_or(&look_up).clone()
@@ -233,7 +241,7 @@ impl Body {
                 Some(id) => format!("{client}.new_thread_with_id({agent}, {})?", text(id)),
                 None => format!("{client}.new_thread({agent})?"),
             };
-            if !step.is_refused {
+            if step.result.is_ok() {
                 let variable = format!("thread_{}", self.threads.len() + 1);
                 self.lines.push(format!("let {variable} = {new};"));
                 self.threads.insert(thread, variable.clone());
@@ -282,12 +290,11 @@ impl Body {
         action.map(|action| action.id.clone())
     }
 
-    fn refused(&mut self, step: &Rehearsed, work: &str) -> Result<(), Error> {
-        let Some(code) = step.deliberate_refusal() else {
-            let why = format!("the test would fail: {}", word(&step.result["message"]));
-            return Err(Error::new(Code::CommandFailed, why));
+    fn refused(&mut self, step: &Rehearsed, refusal: &Error, work: &str) -> Result<(), Error> {
+        let Some(code) = step.deliberate_refusal().map(Error::code) else {
+            return Err(Error::new(Code::CommandFailed, format!("the test would fail: {refusal}")));
         };
-        let wait = if code == "turn_timeout" && work.contains(".send(") {
+        let wait = if code == Code::TurnTimeout && work.contains(".send(") {
             ".wait_until_settled().await?"
         } else {
             ""
@@ -295,65 +302,60 @@ impl Body {
         self.lines.extend([
             format!("let attempt = async {{ Ok::<_, harness_test::BoxError>({work}{wait}) }}.await;"),
             "let refusal = attempt.err().ok_or(\"it was not refused\")?.downcast::<harness_test::Error>()?;".into(),
-            format!("assert_eq!(refusal.code(), harness_test::Code::{});", variant(&step.result["code"])),
+            format!("assert_eq!(refusal.code(), harness_test::Code::{code:?});"),
         ]);
         Ok(())
     }
 
-    fn turn(&mut self, work: &str, thread: &str, turn: &Value, again: &Value) {
-        let part = |pointer: String| Twice::new(turn, again).at(&pointer);
-        let names = |field: &str, name: &str| {
-            list(elements(&turn[field]).iter().map(|it| text(word(&it[name]))))
-        };
-        let lines = &mut self.lines;
+    fn turn(&mut self, work: &str, thread: &str, result: &TurnResult, both: Twice<'_>) {
+        let (turn, lines) = (&result.turn, &mut self.lines);
+        let part = |pointer: String| both.at(&pointer);
         lines.push(format!("let turn = {work};"));
-        let (outcome, tools) = (variant(&turn["outcome"]), names("toolCalls", "tool"));
-        lines.push(format!("turn.assert_outcome(Outcome::{outcome}).assert_tools(&[{tools}]);"));
-        for (at, call) in elements(&turn["toolCalls"]).iter().enumerate() {
+        let (outcome, tools) =
+            (turn.outcome, list(turn.tool_calls.iter().map(|it| text(&it.tool))));
+        lines.push(format!("turn.assert_outcome(Outcome::{outcome:?}).assert_tools(&[{tools}]);"));
+        for (at, call) in turn.tool_calls.iter().enumerate() {
             let (output, variable) =
                 (part(format!("/toolCalls/{at}/output")), format!("turn.tool_calls[{at}]"));
             if let Some(output) = output.steady() {
                 lines.push(format!("{variable}.assert_output({});", value(output)));
             } else {
-                let state = variant(&call["state"]);
-                lines.push(format!("{variable}.assert_state(ToolState::{state});"));
+                lines.push(format!("{variable}.assert_state(ToolState::{:?});", call.state));
                 lines.extend(output.assertions(&format!("json!({variable}.output)")));
             }
         }
         if let Some(Value::String(answer)) = part("/answer".into()).steady() {
             lines.push(format!("assert_eq!(turn.answer.as_deref(), Some({}));", text(answer)));
         }
-        let changes = elements(&turn["stateChanges"]);
-        let path = |at: usize| part(format!("/stateChanges/{at}/path")).steady();
-        if turn["stateChanges"].is_array() && (0..changes.len()).all(|at| path(at).is_some()) {
-            lines.push(format!("turn.assert_changes(&[{}]);", names("stateChanges", "path")));
+        let changes = turn.state_changes.as_deref().unwrap_or_default();
+        let is_steady = |at: &usize| part(format!("/stateChanges/{at}/path")).steady().is_some();
+        let steady: Vec<_> = (0..changes.len()).filter(is_steady).collect();
+        if turn.state_changes.is_some() && steady.len() == changes.len() {
+            let paths = list(changes.iter().map(|change| text(&change.path)));
+            lines.push(format!("turn.assert_changes(&[{paths}]);"));
         }
-        for (at, path) in (0..changes.len()).filter_map(|at| Some((at, word(path(at)?)))) {
+        for at in steady {
             let to = part(format!("/stateChanges/{at}/to"));
-            lines.extend(to.assertions_under("runtime.state().await?", path));
+            lines.extend(to.assertions_under("runtime.state().await?", &changes[at].path));
         }
-        let kinds = elements(&turn["troubles"])
-            .iter()
-            .map(|it| format!("TroubleKind::{}", variant(&it["kind"])));
-        lines.extend(turn.get("troubles").map(|_| match list(kinds) {
+        let kinds = turn.troubles().iter().map(|it| format!("TroubleKind::{:?}", it.kind));
+        lines.extend(result.measured(TurnField::Troubles).then(|| match list(kinds) {
             kinds if kinds.is_empty() => "turn.troubles().assert_none();".into(),
             kinds => format!("turn.troubles().assert_exactly(&[{kinds}]);"),
         }));
 
-        let thread_id = word(&turn["threadId"]);
-        let is_pending =
-            |id: &str| elements(&turn["pending"]).iter().any(|action| action["actionId"] == id);
+        let thread_id = turn.thread_id.as_str();
         for action in self.actions.iter_mut().filter(|action| action.thread_id == thread_id) {
-            action.is_open = is_pending(&action.id);
+            action.is_open = turn.pending.iter().any(|it| it.action_id == action.id);
         }
-        for (at, action) in elements(&turn["pending"]).iter().enumerate() {
-            let id = word(&action["actionId"]);
+        for (at, action) in turn.pending.iter().enumerate() {
+            let id = action.action_id.as_str();
             if self.actions.iter().all(|known| known.id != id) {
                 lines.push(format!("let {id} = {thread}.pending().remove({at});"));
                 let checks =
                     part(format!("/pending/{at}/payload")).assertions(&format!("{id}.payload"));
                 if checks.is_empty() {
-                    lines.push(format!("assert_eq!({id}.tool, {});", text(word(&action["tool"]))));
+                    lines.push(format!("assert_eq!({id}.tool, {});", text(&action.tool)));
                 }
                 lines.extend(checks);
                 self.actions.push(Action {

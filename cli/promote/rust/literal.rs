@@ -57,8 +57,8 @@ pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-/// `OutputAvailable` for `output-available`, and `ThreadBusy` for `thread_busy`.
-pub(super) fn variant(name: &Value) -> String {
+/// `PerChar` for `per-char`.
+fn variant(name: &Value) -> String {
     let words = name.as_str().unwrap_or_default().split(['-', '_']);
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }

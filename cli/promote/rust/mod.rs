@@ -57,8 +57,8 @@ pub(super) fn test(draft: &mut Draft<'_>, path: &Path) -> Result<String, Error> 
     let folder = path.parent().and_then(|folder| folder.strip_prefix(&project.root).ok());
     let mut body = Body::new(folder.unwrap_or(path));
     for (step, again) in draft.steps.iter().zip(&again) {
-        body.add(step, &again.result)
-            .map_err(|error| error.note(format!("at `{}`", join(&step.words))))?;
+        body.add(step, &again.result.as_ref().map_or_default(|result| result.to_json()))
+            .map_err(|error| error.note(format!("at `{}`", join(&step.journaled.words))))?;
     }
     // Any JSON is in the test itself.
     let is_attached = |file: &String| {

@@ -13,8 +13,8 @@ use mock::messages::count;
 use self::html::Html;
 use super::timeline::Timeline;
 use super::verify::Verified;
-use super::word;
 use crate::files::cannot;
+use crate::output::name_of;
 
 const HEAD: &str = concat!(
     r#"<meta charset="utf-8">"#,
@@ -58,7 +58,7 @@ fn body(html: &mut Html, trace: &StoredTrace, timeline: &Timeline<'_>) {
             }
         });
     }
-    if let Some(report) = timeline.report {
+    if let Some(report) = &timeline.report {
         return audit::write(html, report, &timeline.sections);
     }
     if let Some((_, why)) = timeline.failure {
@@ -76,10 +76,10 @@ fn body(html: &mut Html, trace: &StoredTrace, timeline: &Timeline<'_>) {
 
 fn header(html: &mut Html, trace: &StoredTrace, timeline: &Timeline<'_>, verified: &Verified) {
     let has_ended = trace.lines.last().is_some_and(|line| matches!(line.record, Record::End(_)));
-    let verdict = match (timeline.report, timeline.failure) {
-        (Some(report), _) => Some(word(&report["verdict"])),
-        (_, Some(_)) => Some("failed"),
-        _ => has_ended.then_some("passed"),
+    let verdict = match (&timeline.report, timeline.failure) {
+        (Some(report), _) => Some(name_of(report.verdict)),
+        (_, Some(_)) => Some("failed".into()),
+        _ => has_ended.then(|| "passed".into()),
     };
     html.within("h1", |html| {
         match trace.header() {
@@ -89,7 +89,7 @@ fn header(html: &mut Html, trace: &StoredTrace, timeline: &Timeline<'_>, verifie
             }
             None => html.text(&timeline.title),
         }
-        verdict.into_iter().for_each(|verdict| html.badge(verdict));
+        verdict.iter().for_each(|verdict| html.badge(verdict));
     });
     let events = trace.lines.iter().filter(|line| matches!(line.record, Record::Event(_))).count();
     let started = trace.lines.iter().filter_map(|line| line.time.as_deref()?.get(..16)).min();

@@ -1,13 +1,16 @@
 //! One app's life on the page, in four tabs.
 
-use harness_test::Change;
+use std::sync::Arc;
+
+use harness_test::driver::events::RequestDelta;
 use harness_test::driver::json::{parse_or_text, pretty};
-use mock::messages::{count, elements, inline, shorten};
-use serde_json::Value;
+use harness_test::{Change, Part};
+use mock::messages::{count, inline, shorten};
+use serde_json::{Value, json};
 
 use super::html::Html;
+use crate::output::name_of;
 use crate::traces::timeline::{Ask, Noted, Row, Section, Tone};
-use crate::traces::word;
 
 /// Text of more characters than this is folded away.
 const LONGEST_UNFOLDED: usize = 220;
@@ -115,18 +118,18 @@ fn heading<T>(html: &mut Html, title: &str, noted: &Noted<T>) {
     });
 }
 
-fn ask(html: &mut Html, noted: &Noted<Ask<'_>>, rows: &[Row]) {
+fn ask(html: &mut Html, noted: &Noted<Ask>, rows: &[Row]) {
     let Ask { event, input, sequel } = &noted.it;
-    let question = &event["question"];
+    let question = &event.question;
     html.within("article", |html| {
-        let [tool, name, id] = [&event["tool"], &question["suspendName"], &event["id"]].map(word);
+        let (tool, name, id) = (&event.tool, &question.suspend_name, &event.id);
         heading(html, &format!("{tool} asks for {name} ({id})"), noted);
         html.within("dl", |html| {
             html.field("shown", |html| {
-                html.leaf("pre.shown", &shorten(&pretty(&question["payload"]), LONGEST_SHOWN));
+                html.leaf("pre.shown", &shorten(&pretty(&question.payload), LONGEST_SHOWN));
             });
             input.iter().for_each(|input| html.field("for the input", |html| value(html, input)));
-            html.field("takes", |html| value(html, &question["resumeSchema"]));
+            html.field("takes", |html| value(html, &question.resume_schema));
             for row in sequel.iter().map(|&row| &rows[row]) {
                 html.field(&row.label, |html| says(html, row));
             }
@@ -137,54 +140,52 @@ fn ask(html: &mut Html, noted: &Noted<Ask<'_>>, rows: &[Row]) {
     });
 }
 
-fn request(html: &mut Html, (at, noted): (usize, &Noted<&Value>)) {
-    let request = noted.it;
-    let kind = if request["side"] == true { "Side call" } else { "Request" };
+fn request(html: &mut Html, (at, noted): (usize, &Noted<Arc<RequestDelta>>)) {
+    let request = &noted.it;
+    let kind = if request.side { "Side call" } else { "Request" };
     html.within("article", |html| {
-        heading(html, &format!("{kind} {} to {}", at + 1, word(&request["model"])), noted);
+        heading(html, &format!("{kind} {} to {}", at + 1, request.model), noted);
         html.within("dl", |html| {
-            html.field("system", |html| match request.get("system") {
-                Some(prompt) => value(html, prompt),
+            html.field("system", |html| match &request.system {
+                Some(prompt) => value(html, &json!(prompt)),
                 None => html.leaf("span.muted", "as before"),
             });
-            html.field("tools", |html| match request.get("tools") {
+            html.field("tools", |html| match &request.tools {
                 Some(tools) => {
-                    let names: Vec<_> =
-                        elements(tools).iter().map(|tool| word(&tool["name"])).collect();
+                    let names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
                     html.within("details.long", |html| {
                         html.leaf(
                             "summary",
                             &if names.is_empty() { "none".into() } else { names.join(", ") },
                         );
-                        html.leaf("pre", &shorten(&pretty(tools), LONGEST_SHOWN));
+                        html.leaf("pre", &shorten(&pretty(&json!(tools)), LONGEST_SHOWN));
                     });
                 }
                 None => html.leaf("span.muted", "as before"),
             });
-            if let Some(kept) = request["kept"].as_u64().filter(|&kept| kept > 0) {
-                let kept = count(kept as usize, "message", "messages");
+            if request.kept > 0 {
+                let kept = count(request.kept, "message", "messages");
                 html.field("history", |html| {
                     html.leaf("span.muted", &format!("{kept} as in this thread's last request"));
                 });
             }
-            for message in elements(&request["added"]) {
-                elements(&message["parts"])
-                    .iter()
-                    .for_each(|it| part(html, word(&message["role"]), it));
+            for message in &request.added {
+                message.parts.iter().for_each(|it| part(html, &name_of(message.role), it));
             }
         });
     });
 }
 
-fn part(html: &mut Html, role: &str, part: &Value) {
-    let embedded = |field: &str| parse_or_text(word(&part[field]));
-    let (does, what) = match word(&part["type"]) {
-        "text" => (String::new(), part["text"].clone()),
-        "reasoning" => (" reasons".into(), part["text"].clone()),
-        "call" => (format!(" calls {}", word(&part["tool"])), embedded("arguments")),
-        "result" if part["isError"] == true => (" fails".into(), embedded("output")),
-        "result" => (" returns".into(), embedded("output")),
-        _ => (" attaches".into(), part.clone()),
+fn part(html: &mut Html, role: &str, part: &Part) {
+    let (does, what) = match part {
+        Part::Text { text } => (String::new(), json!(text)),
+        Part::Reasoning { text } => (" reasons".into(), json!(text)),
+        Part::Call { tool, arguments, .. } => (format!(" calls {tool}"), parse_or_text(arguments)),
+        Part::Result { output, is_error: Some(true), .. } => {
+            (" fails".into(), parse_or_text(output))
+        }
+        Part::Result { output, .. } => (" returns".into(), parse_or_text(output)),
+        _ => (" attaches".into(), json!(part)),
     };
     html.field(&format!("{role}{does}"), |html| value(html, &what));
 }

@@ -3,38 +3,31 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use harness_test::driver::trace_file::{Line, Replay, Subject, Walked};
-use harness_test::{Change, ToolState};
-use mock::messages::{count, elements};
-use mock::serving::Fault;
-use serde::Deserialize;
+use harness_test::driver::events::{CallKey, End, Event, RunKey, SentMessage};
+use harness_test::driver::trace_file::{Line, Replay, Replayed, Walked};
+use harness_test::{Answer, Change, Part, ToolState};
+use mock::messages::count;
+use mock::serving::{Completion, Fault};
 use serde_json::Value;
 
 use super::{Ask, Noted, Row, Section, Tone};
-use crate::traces::word;
 
 type Headings = Vec<Rc<str>>;
 
+/// Writes a section. The replay knows the app, and this only where the rows have come to.
 #[derive(Default)]
-pub(super) struct Follower<'a> {
+pub(super) struct SectionWriter<'a> {
     pub(super) section: Section<'a>,
     replay: Replay,
-    threads: Vec<&'a Value>,
-    runs: Vec<Run>,
-    requests: Vec<Headings>,
-    calls: Vec<Headings>,
+    /// The headings that each call's rows go under.
+    calls: HashMap<CallKey, Headings>,
+    /// Each run's calls whose end has no row yet.
+    open_calls: HashMap<RunKey, BTreeSet<CallKey>>,
     /// The newest ask of each call that has made one.
-    ask_of_call: HashMap<usize, usize>,
+    ask_of_call: HashMap<CallKey, usize>,
 }
 
-struct Run {
-    heading: Rc<str>,
-    steps: usize,
-    /// The calls whose end has no row yet.
-    open_calls: BTreeSet<usize>,
-}
-
-impl<'a> Follower<'a> {
+impl<'a> SectionWriter<'a> {
     pub(super) fn new(title: String, walk: Option<&'a Walked>) -> Self {
         Self { section: Section { title, walk, ..Section::default() }, ..Self::default() }
     }
@@ -47,105 +40,94 @@ impl<'a> Follower<'a> {
     }
 
     /// The replay has checked the event's keys, so those that index a list here are in it.
-    pub(super) fn follow(&mut self, line: &Line, event: &'a Value) -> Result<(), String> {
-        let about = self.replay.record(event)?;
-        let key = |name: &str| event[name].as_u64().unwrap_or_default() as usize;
-        let kind = word(&event["type"]);
-        match kind {
-            "thread-opened" => self.threads.push(event),
-            "run-opened" => self.open_run(event, self.threads[key("thread")]),
-            "model-asked" | "call-reported" | "run-ended" => self.end_calls(line, about),
-            _ => {}
+    pub(super) fn follow(&mut self, line: &Line, event: &Value) -> Result<(), String> {
+        let Replayed { event, run, call, request } = self.replay.record(event)?;
+        if let Event::ModelAsked(_) | Event::CallReported { .. } | Event::RunEnded { .. } = event
+            && let Some(run) = run
+        {
+            self.end_calls(line, run, call);
         }
-        let under = match (about.call, about.run) {
-            _ if kind == "model-asked" => self.open_step(line, event, about.run),
-            _ if event.get("request").is_some() => self.requests[key("request")].clone(),
-            (Some(call), _) => self.calls[call].clone(),
-            (_, run) => run.map(|run| self.runs[run].heading.clone()).into_iter().collect(),
-        };
-        match kind {
-            "model-replied" => self.reply(line, &event["completion"], about.run, &under),
-            "state-changed" | "state-changed-late" => self.changes(line, event, about.run, &under),
-            "asked" => {
-                let input = about.call.map(|call| self.replay.call(call).input);
-                self.ask_of_call.extend(about.call.map(|call| (call, self.section.asks.len())));
-                let ask = self.noted(line, about.run, Ask { event, input, sequel: Vec::new() });
-                self.section.asks.push(ask);
+        let under = call.map(|call| self.calls[&call].clone()).unwrap_or_else(|| {
+            let run = run.map(|run| self.replay.run_title(run));
+            let step = request.map(|request| self.replay.request_title(request));
+            run.into_iter().chain(step).map(Rc::from).collect()
+        });
+        match &event {
+            Event::ModelAsked(asked) => {
+                self.section.requests.push(self.noted(line, run, asked.clone()))
+            }
+            Event::ModelReplied { completion, .. } => self.reply(line, completion, run, &under),
+            Event::StateChanged { changes, .. } => {
+                self.changes(line, "changed", changes, run, &under)
+            }
+            Event::StateChangedLate { changes } => {
+                self.changes(line, "changed late", changes, run, &under)
+            }
+            Event::Asked(asked) => {
+                let input = call.map(|call| self.replay.call(call).input);
+                self.ask_of_call.extend(call.map(|call| (call, self.section.asks.len())));
+                let ask = Ask { event: asked.clone(), input, sequel: Vec::new() };
+                self.section.asks.push(self.noted(line, run, ask));
             }
             _ => {}
         }
-        for row in rows_of(kind, event) {
+        for row in rows_of(&event) {
             let row = self.add(line, under.clone(), row);
-            if matches!(kind, "answered" | "answer-refused" | "withdrawn") {
-                self.section.asks[key("action")].it.sequel.push(row);
+            if let Event::Answered { action, .. }
+            | Event::AnswerRefused { action, .. }
+            | Event::Withdrawn { action } = event
+            {
+                self.section.asks[action.0].it.sequel.push(row);
             }
         }
         Ok(())
     }
 
-    fn noted<T>(&self, line: &Line, run: Option<usize>, it: T) -> Noted<T> {
+    fn noted<T>(&self, line: &Line, run: Option<RunKey>, it: T) -> Noted<T> {
         Noted { line: line.number, run: run.map(|run| self.replay.run_id(run).to_owned()), it }
     }
 
-    fn open_run(&mut self, run: &Value, thread: &Value) {
-        let who = run["identity"]["persona"].as_str().unwrap_or(word(&run["identity"]["user"]));
-        let [id, agent, thread] = [&run["id"], &thread["agent"], &thread["id"]].map(word);
-        let heading = format!("run {id}: {agent} {thread}, as {who}").into();
-        self.runs.push(Run { heading, steps: 0, open_calls: BTreeSet::new() });
-    }
-
-    fn open_step(&mut self, line: &Line, request: &'a Value, run: Option<usize>) -> Headings {
-        let under: Headings = match run.map(|run| &mut self.runs[run]) {
-            Some(run) => {
-                run.steps += 1;
-                vec![run.heading.clone(), format!("step {}", run.steps).into()]
-            }
-            None if request["side"] == true => vec!["side call".into()],
-            None => vec!["outside any run".into()],
-        };
-        self.requests.push(under.clone());
-        let request = self.noted(line, run, request);
-        self.section.requests.push(request);
-        under
-    }
-
-    fn reply(&mut self, line: &Line, reply: &Value, run: Option<usize>, step: &Headings) {
-        for part in elements(&reply["parts"]) {
+    fn reply(&mut self, line: &Line, reply: &Completion, run: Option<RunKey>, step: &Headings) {
+        for part in &reply.parts {
             let mut under = step.clone();
-            let row = match (word(&part["type"]), run) {
-                ("call", Some(run)) => {
-                    let call = self.replay.call(self.calls.len());
+            let row = match (part, run) {
+                (Part::Call { .. }, Some(run)) => {
+                    let key = CallKey(self.calls.len());
+                    let call = self.replay.call(key);
                     under.push(format!("{} ({})", call.tool, call.call_id).into());
-                    self.runs[run].open_calls.insert(self.calls.len());
-                    self.calls.push(under.clone());
+                    self.open_calls.entry(run).or_default().insert(key);
+                    self.calls.insert(key, under.clone());
                     Row::new(Tone::Model, "called with").value(&call.input)
                 }
-                ("text", _) => Row::new(Tone::Model, "model said").value(&part["text"]),
-                ("reasoning", _) => Row::new(Tone::Model, "model reasoned").value(&part["text"]),
+                (Part::Text { text }, _) => Row::new(Tone::Model, "model said").value(text),
+                (Part::Reasoning { text }, _) => {
+                    Row::new(Tone::Model, "model reasoned").value(text)
+                }
                 _ => Row::new(Tone::Model, "model replied").value(part),
             };
             self.add(line, under, row);
         }
-        let fault = match Fault::deserialize(&reply["fault"]) {
-            Ok(Fault::Truncated) => Row::new(Tone::Waiting, "truncated").text("by the token limit"),
-            Ok(fault) => Row::failed("model_error", "model failed").text(fault.to_string()),
-            Err(_) => return,
+        let fault = match &reply.fault {
+            Some(Fault::Truncated) => {
+                Row::new(Tone::Waiting, "truncated").text("by the token limit")
+            }
+            Some(fault) => Row::failed("model_error", "model failed").text(fault.to_string()),
+            None => return,
         };
         self.add(line, step.clone(), fault);
     }
 
-    /// Adds a row for each call whose end the event has shown.
-    fn end_calls(&mut self, line: &Line, about: Subject) {
-        let Some(run) = about.run else { return };
-        let open = &self.runs[run].open_calls;
-        let calls = match about.call {
+    /// Adds a row for each call whose end has shown: the `reported` one, or else any of the run's.
+    fn end_calls(&mut self, line: &Line, run: RunKey, reported: Option<CallKey>) {
+        let open = self.open_calls.entry(run).or_default();
+        let calls = match reported {
             Some(call) => Vec::from_iter(open.get(&call).copied()),
             None => open.iter().copied().collect(),
         };
         for key in calls {
             let call = self.replay.call(key);
             // A report may wait for the model's copy, and till then a no looks like a denial.
-            if about.call.is_some() && call.output.is_none() && call.error.is_none() {
+            if reported.is_some() && call.output.is_none() && call.error.is_none() {
                 continue;
             }
             let why = call.error.map_or_default(|error| error.message);
@@ -157,108 +139,113 @@ impl<'a> Follower<'a> {
                 (ToolState::Dropped, _) => Row::failed("call_dropped", "call dropped"),
                 _ => continue,
             };
-            self.runs[run].open_calls.remove(&key);
-            let row = self.add(line, self.calls[key].clone(), row);
+            self.open_calls.entry(run).or_default().remove(&key);
+            let row = self.add(line, self.calls[&key].clone(), row);
             if let Some(&ask) = self.ask_of_call.get(&key) {
                 self.section.asks[ask].it.sequel.push(row);
             }
         }
     }
 
-    fn changes(&mut self, line: &Line, event: &Value, run: Option<usize>, under: &Headings) {
-        let label = if event["type"] == "state-changed-late" { "changed late" } else { "changed" };
-        for change in elements(&event["changes"]).iter().flat_map(Change::deserialize) {
+    fn changes(
+        &mut self,
+        line: &Line,
+        label: &str,
+        changes: &[Change],
+        run: Option<RunKey>,
+        under: &Headings,
+    ) {
+        for change in changes {
             self.add(line, under.clone(), Row::new(Tone::Change, label).text(change.to_string()));
-            let change = self.noted(line, run, change);
-            self.section.changes.push(change);
+            self.section.changes.push(self.noted(line, run, change.clone()));
         }
     }
 }
 
 /// The rows that need nothing but the event.
-fn rows_of(kind: &str, event: &Value) -> Vec<Row> {
-    vec![match kind {
-        "run-opened" if event["message"].is_null() => return Vec::new(),
-        "run-opened" => return message_rows("user said", &event["message"]),
-        "steered" => return message_rows("user steered", &event["message"]),
-        "rewound" => {
-            Row::new(Tone::Person, "rewound").text(format!("to {}", word(&event["messageId"])))
+fn rows_of(event: &Event) -> Vec<Row> {
+    vec![match event {
+        Event::RunOpened { message: Some(message), .. } => {
+            return message_rows("user said", message);
         }
-        "model-asked" => {
-            let (kept, added) =
-                (event["kept"].as_u64().unwrap_or_default(), elements(&event["added"]));
-            let all = count((kept as usize).saturating_add(added.len()), "message", "messages");
-            let new = if kept > 0 { format!(", {} new", added.len()) } else { String::new() };
+        Event::Steered { message, .. } => return message_rows("user steered", message),
+        Event::Rewound { message_id, .. } => {
+            Row::new(Tone::Person, "rewound").text(format!("to {message_id}"))
+        }
+        Event::ModelAsked(request) => {
+            let (kept, added) = (request.kept, request.added.len());
+            let all = count(kept.saturating_add(added), "message", "messages");
+            let new = if kept > 0 { format!(", {added} new") } else { String::new() };
             Row::new(Tone::Plain, "model was sent").text(all + &new)
         }
-        "rewind-undone" => Row::new(Tone::Waiting, "rewind undone"),
-        "reply-held" => Row::new(Tone::Waiting, "reply held"),
-        "model-abandoned" => Row::new(Tone::Waiting, "no reply was given"),
-        "asked" => {
-            let (id, name) = (word(&event["id"]), word(&event["question"]["suspendName"]));
-            let asked = Row::new(Tone::Waiting, "asked").text(format!("for {name} ({id})"));
-            asked.value(&event["question"]["payload"])
+        Event::RewindUndone { .. } => Row::new(Tone::Waiting, "rewind undone"),
+        Event::ReplyHeld { .. } => Row::new(Tone::Waiting, "reply held"),
+        Event::ModelAbandoned { .. } => Row::new(Tone::Waiting, "no reply was given"),
+        Event::Asked(ask) => {
+            let what = format!("for {} ({})", ask.question.suspend_name, ask.id);
+            Row::new(Tone::Waiting, "asked").text(what).value(&ask.question.payload)
         }
-        "answered" => {
-            let by = event.get("by").map(|by| Row::new(Tone::Person, "answered by").value(by));
-            return with_reason(answer_row(&event["answer"]), &event["answer"])
-                .into_iter()
-                .chain(by)
-                .collect();
+        Event::Answered { answer, by, .. } => {
+            let by = by.iter().map(|by| Row::new(Tone::Person, "answered by").value(by));
+            return answer_rows(answer).into_iter().chain(by).collect();
         }
-        "answer-refused" => Row::new(Tone::Waiting, "app refused it").text(word(&event["reason"])),
-        "host-refused" => Row::new(Tone::Waiting, "host refused").text(word(&event["host"])),
-        "logged" => Row::new(Tone::Plain, "logged").text(word(&event["message"])),
-        "withdrawn" => Row::new(Tone::Plain, "ask withdrawn"),
-        "stop-requested" => return with_reason(Row::new(Tone::Person, "user stopped it"), event),
-        "troubled" => {
-            let kind = word(&event["kind"]);
-            Row::failed(kind, format!("{kind} trouble")).text(word(&event["message"]))
+        Event::AnswerRefused { reason, .. } => {
+            Row::new(Tone::Waiting, "app refused it").text(reason)
         }
-        "run-ended" => return with_reason(end_row(&event["end"]), &event["end"]),
-        "crashed" => Row::new(Tone::Waiting, "restarted").text("keeping its data"),
+        Event::HostRefused { host } => Row::new(Tone::Waiting, "host refused").text(host),
+        Event::Logged { message } => Row::new(Tone::Plain, "logged").text(message),
+        Event::Withdrawn { .. } => Row::new(Tone::Plain, "ask withdrawn"),
+        Event::StopRequested { reason, .. } => {
+            return with_reason(Row::new(Tone::Person, "user stopped it"), reason.as_ref());
+        }
+        Event::Troubled(trouble) => {
+            let kind = trouble.kind.to_string();
+            Row::failed(&kind, format!("{kind} trouble")).text(&trouble.message)
+        }
+        Event::RunEnded { end, .. } => match end {
+            End::Completed { answer: None } => Row::new(Tone::Good, "completed"),
+            End::Completed { answer } => Row::new(Tone::Good, "completed").value(answer),
+            End::Failed { message } => Row::failed("run_failed", "run failed").text(message),
+            // The panic has a row of its own.
+            End::Panicked => Row::new(Tone::Bad, "run failed"),
+            End::Cancelled => Row::new(Tone::Waiting, "run cancelled"),
+            End::Refused { reason } => {
+                return with_reason(Row::new(Tone::Waiting, "run refused"), Some(reason));
+            }
+        },
+        Event::Crashed => Row::new(Tone::Waiting, "restarted").text("keeping its data"),
         _ => return Vec::new(),
     }]
 }
 
-fn message_rows(label: &str, message: &Value) -> Vec<Row> {
-    let mut rows = vec![Row::new(Tone::Person, label).value(&message["text"])];
-    let data = Some(&message["clientData"]).filter(|data| !data.is_null());
+fn message_rows(label: &str, message: &SentMessage) -> Vec<Row> {
+    let mut rows = vec![Row::new(Tone::Person, label).value(&message.text)];
+    let data = Some(&message.client_data).filter(|data| !data.is_null());
     rows.extend(data.map(|data| Row::new(Tone::Person, "client data").value(data)));
-    rows.extend(elements(&message["attachments"]).iter().map(|file| {
-        let [name, kind] = [&file["filename"], &file["mediaType"]].map(word);
-        Row::new(Tone::Person, "attached")
-            .text(format!("{name} ({kind}, {} bytes)", file["byteSize"]))
+    rows.extend(message.attachments.iter().map(|file| {
+        let what = format!("{} ({}, {} bytes)", file.filename, file.media_type, file.byte_size);
+        Row::new(Tone::Person, "attached").text(what)
     }));
     rows
 }
 
-fn answer_row(answer: &Value) -> Row {
+fn answer_rows(answer: &Answer) -> Vec<Row> {
     let said = |label| Row::new(Tone::Person, label);
-    match (word(&answer["type"]), answer["approved"].as_bool()) {
-        ("failed", _) => {
-            Row::new(Tone::Person, "could not be asked").text(word(&answer["message"]))
+    match answer {
+        Answer::Failed { message } => vec![said("could not be asked").text(message)],
+        Answer::Cancelled { reason } => with_reason(said("user cancelled"), reason.as_ref()),
+        Answer::Submitted { value, approved, reason, .. } => {
+            let label = match approved {
+                Some(true) => "user approved",
+                Some(false) => "user rejected",
+                None => "user answered",
+            };
+            with_reason(said(label).value(value), reason.as_ref())
         }
-        ("cancelled", _) => said("user cancelled"),
-        (_, Some(true)) => said("user approved").value(&answer["value"]),
-        (_, Some(false)) => said("user rejected").value(&answer["value"]),
-        (_, None) => said("user answered").value(&answer["value"]),
     }
 }
 
-fn end_row(end: &Value) -> Row {
-    match word(&end["outcome"]) {
-        "completed" if end["answer"].is_null() => Row::new(Tone::Good, "completed"),
-        "completed" => Row::new(Tone::Good, "completed").value(&end["answer"]),
-        "failed" => Row::failed("run_failed", "run failed").text(word(&end["message"])),
-        // The panic has a row of its own.
-        "panicked" => Row::new(Tone::Bad, "run failed"),
-        other => Row::new(Tone::Waiting, format!("run {other}")),
-    }
-}
-
-fn with_reason(row: Row, of: &Value) -> Vec<Row> {
-    let reason =
-        of["reason"].is_string().then(|| Row::new(row.tone, "because").value(&of["reason"]));
+fn with_reason(row: Row, reason: Option<&String>) -> Vec<Row> {
+    let reason = reason.map(|reason| Row::new(row.tone, "because").value(reason));
     [row].into_iter().chain(reason).collect()
 }

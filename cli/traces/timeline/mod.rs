@@ -4,24 +4,28 @@
 mod events;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use harness_test::Change;
+use harness_test::driver::events::{AskEvent, RequestDelta};
 use harness_test::driver::scenario::join;
 use harness_test::driver::trace_file::{
     Damage, DamageKind, Line, Record, Returned, StoredTrace, Walked,
 };
+use harness_test::driver::verbs::TurnResult;
+use harness_test::{AuditReport, Change, Code};
 use mock::messages::brief;
+use serde::Deserialize;
 use serde_json::Value;
 
-use self::events::Follower;
-use super::word;
+use self::events::SectionWriter;
+use crate::output::name_of;
 
 pub(super) struct Timeline<'a> {
     /// Such as `scenario billing::rejected-void`.
     pub(super) title: String,
     pub(super) sections: Vec<Section<'a>>,
     /// The audit's report, if the trace is of one.
-    pub(super) report: Option<&'a Value>,
+    pub(super) report: Option<AuditReport>,
     /// The line that says why the test failed, and its words.
     pub(super) failure: Option<(usize, &'a str)>,
     /// The file's damage, with the events that could not follow from those before them.
@@ -34,8 +38,8 @@ pub(super) struct Section<'a> {
     pub(super) title: String,
     pub(super) walk: Option<&'a Walked>,
     pub(super) rows: Vec<Row>,
-    pub(super) asks: Vec<Noted<Ask<'a>>>,
-    pub(super) requests: Vec<Noted<&'a Value>>,
+    pub(super) asks: Vec<Noted<Ask>>,
+    pub(super) requests: Vec<Noted<Arc<RequestDelta>>>,
     pub(super) changes: Vec<Noted<Change>>,
 }
 
@@ -46,8 +50,8 @@ pub(super) struct Noted<T> {
     pub(super) it: T,
 }
 
-pub(super) struct Ask<'a> {
-    pub(super) event: &'a Value,
+pub(super) struct Ask {
+    pub(super) event: Arc<AskEvent>,
     /// What the model passed to the tool that asks.
     pub(super) input: Option<Value>,
     /// The rows that tell what came of it.
@@ -96,8 +100,8 @@ impl Row {
         Self { text: text.into(), ..self }
     }
 
-    fn value(self, value: &Value) -> Self {
-        Self { value: Some(value.clone()), ..self }
+    fn value(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
+        Self { value: Some(serde_json::json!(value)), ..self }
     }
 
     /// What follows its label, with a long value cut.
@@ -116,33 +120,36 @@ impl<'a> Timeline<'a> {
             failure: None,
             damage: trace.damage.clone(),
         };
-        let mut follower = Follower::new("generation 1".into(), None);
+        let mut writer = SectionWriter::new("generation 1".into(), None);
         for line in &trace.lines {
-            if let Some(next) = timeline.read(line, &mut follower) {
-                timeline.sections.push(std::mem::replace(&mut follower, next).section);
+            if let Some(next) = timeline.read(line, &mut writer) {
+                timeline.sections.push(std::mem::replace(&mut writer, next).section);
             }
         }
-        timeline.sections.push(follower.section);
+        timeline.sections.push(writer.section);
         timeline.sections.retain(|section| !section.rows.is_empty());
         timeline.damage.sort_by_key(|damage| damage.line);
         timeline
     }
 
-    /// Returns the follower of the next section, if the line starts one.
-    fn read(&mut self, line: &'a Line, follower: &mut Follower<'a>) -> Option<Follower<'a>> {
+    /// Returns the writer of the next section, if the line starts one.
+    fn read(
+        &mut self,
+        line: &'a Line,
+        writer: &mut SectionWriter<'a>,
+    ) -> Option<SectionWriter<'a>> {
         let mut row = None;
+        let damage = |message| Damage { line: line.number, kind: DamageKind::Unreadable, message };
         match &line.record {
             Record::Generation(number) => {
-                return Some(Follower::new(format!("generation {number}"), None));
+                return Some(SectionWriter::new(format!("generation {number}"), None));
             }
             Record::Walk(walk) => {
                 let title = format!("{} on {}: {}", walk.tool, walk.path, walk.did);
-                return Some(Follower::new(title, Some(walk)));
+                return Some(SectionWriter::new(title, Some(walk)));
             }
             Record::Event(event) => {
-                let damage =
-                    |message| Damage { line: line.number, kind: DamageKind::Unreadable, message };
-                self.damage.extend(follower.follow(line, event).err().map(damage));
+                self.damage.extend(writer.follow(line, event).err().map(damage))
             }
             Record::Command(issued) => {
                 row = Some(Row::new(Tone::Command, "$").text(join(&issued.words)));
@@ -159,31 +166,40 @@ impl<'a> Timeline<'a> {
                 row = Some(Row::new(Tone::Plain, "recorded").text(join(words)));
             }
             Record::Promoted { name } => row = Some(Row::new(Tone::Good, "promoted to").text(name)),
-            Record::Report(report) => self.report = Some(report),
+            Record::Report(report) => match AuditReport::deserialize(report) {
+                Ok(report) => self.report = Some(report),
+                Err(error) => {
+                    self.damage.push(damage(format!("the report cannot be read: {error}")))
+                }
+            },
             Record::End(ended) => {
                 self.failure = ended.failure.as_deref().map(|why| (line.number, why.trim()));
             }
             Record::Trace(_) | Record::Audit(_) => {}
         }
-        follower.add(line, Vec::new(), row?);
+        writer.add(line, Vec::new(), row?);
         None
     }
 }
 
-fn result_row(Returned { refused, value, .. }: &Returned) -> Option<Row> {
-    let code = word(&value["code"]);
-    // Any other refusal is of a command that was mistyped, or that a test wanted refused.
-    let is_failure = matches!(code, "reload_failed" | "command_failed" | "turn_timeout")
-        || code.ends_with("_outcome_unknown");
-    let refusal = format!("{code}: {}", word(&value["message"]));
-    Some(match (refused, value.get("runId").and(value["outcome"].as_str())) {
-        (true, _) if is_failure => Row::failed(code, "refused").text(refusal),
-        (true, _) => Row::new(Tone::Waiting, "refused").text(refusal),
-        (_, Some(outcome)) => Row::new(Tone::Plain, "outcome").text(outcome),
+fn result_row(stored: &Returned) -> Option<Row> {
+    if let Some(refusal) = stored.refusal() {
+        let code = refusal.code_name();
+        let row = match refusal.code() {
+            Code::ReloadFailed | Code::CommandFailed | Code::TurnTimeout | Code::OutcomeUnknown => {
+                Row::failed(&code, "refused")
+            }
+            // The command was mistyped, or a test wanted it refused.
+            _ => Row::new(Tone::Waiting, "refused"),
+        };
+        return Some(row.text(format!("{code}: {refusal}")));
+    }
+    match TurnResult::from_json(&stored.value) {
+        Ok(it) => Some(Row::new(Tone::Plain, "outcome").text(name_of(it.turn.outcome))),
         // That a `model` line was queued is no news.
-        _ if value["queued"] == true => return None,
-        _ => Row::new(Tone::Plain, "result").value(value),
-    })
+        _ if stored.value == serde_json::json!({ "queued": true }) => None,
+        _ => Some(Row::new(Tone::Plain, "result").value(&stored.value)),
+    }
 }
 
 impl Section<'_> {

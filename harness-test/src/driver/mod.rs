@@ -10,6 +10,13 @@ pub mod scenario;
 pub mod verbs;
 pub mod worker;
 
+/// The events that a trace stores and a worker sends.
+pub mod events {
+    pub use crate::event_log::{
+        AskEvent, AskKey, CallKey, End, Event, RequestDelta, RunKey, SentMessage,
+    };
+}
+
 /// JSON as the verbs take and give it.
 pub mod json {
     pub use crate::json::{child_pointer, decode, is_within, parse_or_text, parse_pointer, pretty};

@@ -15,9 +15,11 @@ use crate::json::Change;
 use mock::messages::shorten;
 use mock::serving::Completion;
 
+/// Something that happened in the app.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
-pub(crate) enum Event {
+#[cfg_attr(feature = "driver", expect(missing_docs))]
+pub enum Event {
     /// `direct` marks the hidden thread of a `call`.
     ThreadOpened {
         id: String,
@@ -147,7 +149,7 @@ impl Event {
 
 /// The run, and its call, that a child thread works for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Parent {
+pub struct Parent {
     pub(crate) run: RunKey,
     pub(crate) call: Option<CallKey>,
 }
@@ -155,11 +157,12 @@ pub(crate) struct Parent {
 /// A person's message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct SentMessage {
-    pub(crate) id: String,
-    pub(crate) text: String,
-    pub(crate) client_data: Value,
-    pub(crate) attachments: Vec<FileInfo>,
+#[cfg_attr(feature = "driver", expect(missing_docs))]
+pub struct SentMessage {
+    pub id: String,
+    pub text: String,
+    pub client_data: Value,
+    pub attachments: Vec<FileInfo>,
 }
 
 /// An attachment, without its bytes.
@@ -180,38 +183,41 @@ pub struct FileInfo {
 /// An ask, and the call that it was matched to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct AskEvent {
-    pub(crate) id: String,
-    pub(crate) run: RunKey,
-    pub(crate) call: Option<CallKey>,
+#[cfg_attr(feature = "driver", expect(missing_docs))]
+pub struct AskEvent {
+    pub id: String,
+    pub run: RunKey,
+    pub call: Option<CallKey>,
     /// The call is one of several that would fit.
-    pub(crate) guessed: bool,
-    pub(crate) tool: String,
+    pub guessed: bool,
+    pub tool: String,
     /// The app awaits the answer, and did not return to be resumed.
-    pub(crate) inline: bool,
-    pub(crate) question: AskContent,
+    pub inline: bool,
+    pub question: AskContent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum CallResult {
+pub enum CallResult {
     Output(Value),
     Error(String),
 }
 
 /// A trouble that only the harness saw, which the app may have swallowed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct TroubleEvent {
-    pub(crate) run: Option<RunKey>,
-    pub(crate) kind: TroubleKind,
-    pub(crate) message: String,
-    pub(crate) rule: Option<String>,
-    pub(crate) notes: Vec<String>,
+pub struct TroubleEvent {
+    pub run: Option<RunKey>,
+    pub kind: TroubleKind,
+    pub message: String,
+    pub rule: Option<String>,
+    pub notes: Vec<String>,
 }
 
+/// How a run ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "camelCase")]
-pub(crate) enum End {
+#[cfg_attr(feature = "driver", expect(missing_docs))]
+pub enum End {
     /// With no answer, it is what the model said last.
     Completed {
         answer: Option<String>,

@@ -10,23 +10,23 @@ use crate::error::Error;
 
 /// A thread's place among all threads, in the order that they were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct ThreadKey(pub(crate) usize);
+pub struct ThreadKey(pub(crate) usize);
 
 /// A run's place among all runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct RunKey(pub(crate) usize);
+pub struct RunKey(pub(crate) usize);
 
 /// A tool call's place among all calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct CallKey(pub(crate) usize);
+pub struct CallKey(pub usize);
 
 /// An ask's place among all asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct AskKey(pub(crate) usize);
+pub struct AskKey(pub usize);
 
 /// A model request's place among all requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct RequestKey(pub(crate) usize);
+pub struct RequestKey(pub(crate) usize);
 
 /// Who is acting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,10 +97,10 @@ impl<T: Into<String>> From<T> for CallRef {
 /// What an ask shows, and the answers that it takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct AskContent {
-    pub(crate) suspend_name: String,
-    pub(crate) payload: Value,
-    pub(crate) resume_schema: Value,
+pub struct AskContent {
+    pub suspend_name: String,
+    pub payload: Value,
+    pub resume_schema: Value,
     /// The declared yes, ahead of the schema's.
     pub(crate) yes: Option<Value>,
     /// The declared noes, ahead of the schema's.

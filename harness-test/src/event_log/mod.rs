@@ -12,12 +12,13 @@ mod trouble;
 mod turn;
 
 pub(crate) use attribution::Purpose;
-pub use event::FileInfo;
-pub(crate) use event::{AskEvent, CallResult, End, Event, Parent, SentMessage, TroubleEvent};
-pub use facts::{Answer, CallRef, Identity, Profile};
-pub(crate) use facts::{AskContent, AskKey, CallKey, RequestKey, RunKey, ThreadKey};
+pub use event::{AskEvent, End, Event, FileInfo, SentMessage};
+pub(crate) use event::{CallResult, Parent, TroubleEvent};
+pub use facts::{Answer, AskKey, CallKey, CallRef, Identity, Profile, RunKey};
+pub(crate) use facts::{AskContent, RequestKey, ThreadKey};
 pub(crate) use fold::EventLog;
 pub(crate) use records::{AskStatus, CallRecord, ThreadRecord};
+pub use requests::RequestDelta;
 pub(crate) use transcript::EntryKind;
 pub use transcript::{Entry, Item, Queued, ThreadStatus, ThreadSummary, Transcript};
 pub use trouble::{ToolError, ToolFailure, Trouble, TroubleKind, Troubles};

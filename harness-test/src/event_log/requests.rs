@@ -13,23 +13,24 @@ use mock::{Api, Message, Part, Request, Role, ToolSpec};
 /// A request, as a change to those before it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct RequestDelta {
+#[cfg_attr(feature = "driver", expect(missing_docs))]
+pub struct RequestDelta {
     /// `None` for a side call, and for a request that no run could have made.
     pub(crate) run: Option<RunKey>,
-    pub(crate) side: bool,
+    pub side: bool,
     pub(crate) api: Api,
-    model: String,
+    pub model: String,
     stream: bool,
     /// Absent where it is that of the request before, as `tools` is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    system: Option<Arc<str>>,
+    pub system: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    tools: Option<Arc<[ToolSpec]>>,
+    pub tools: Option<Arc<[ToolSpec]>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output_schema: Option<Value>,
     /// How many messages it shares with the thread's last request.
-    kept: usize,
-    added: Vec<Arc<Message>>,
+    pub kept: usize,
+    pub added: Vec<Arc<Message>>,
 }
 
 pub(crate) struct RequestRecord {

@@ -27,7 +27,7 @@ pub enum ThreadStatus {
 }
 
 /// A thread's row in a listing.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ThreadSummary {
@@ -53,7 +53,7 @@ pub struct ThreadSummary {
 }
 
 /// A whole thread.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Transcript {
     /// Where it stands.
@@ -65,7 +65,7 @@ pub struct Transcript {
 }
 
 /// A message that has not run yet.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Queued {
@@ -78,7 +78,7 @@ pub struct Queued {
 }
 
 /// An entry of a transcript.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Entry {
@@ -92,7 +92,7 @@ pub struct Entry {
 }
 
 /// The content of an [`Entry`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Item {
@@ -103,7 +103,7 @@ pub enum Item {
         /// The words.
         text: String,
         /// What the person's client sent with it.
-        #[serde(skip_serializing_if = "Value::is_null")]
+        #[serde(default, skip_serializing_if = "Value::is_null")]
         client_data: Value,
     },
     /// The model's reasoning.

@@ -71,9 +71,12 @@ pub struct Turn {
     /// What the person was told, once it has completed.
     pub answer: Option<String>,
     /// Every call of the run so far.
+    #[serde(default)]
     pub tool_calls: Vec<ToolCall>,
     /// What waits for a person, its subagents' asks included.
+    #[serde(default)]
     pub pending: Vec<PendingAction>,
+    #[serde(default)]
     pub(crate) troubles: Troubles,
     /// What changed in the state read since the run's last turn. It is `None` if the app has no read,
     /// and while the run is queued or running, since nothing has been measured yet.

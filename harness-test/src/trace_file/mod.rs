@@ -1,7 +1,6 @@
 //! The trace on disk: its format, where it is kept, and how it is written and read.
 
 mod format;
-mod journal;
 mod read;
 mod recording;
 mod replay;
@@ -9,10 +8,9 @@ mod store;
 mod write;
 
 pub use format::{Ended, Header, Issued, Line, Record, Returned, TraceKind, UsedFile, Walked};
-pub use journal::Journaled;
 pub use read::{Damage, DamageKind, StoredTrace};
 pub use recording::Recording;
-pub use replay::{Replay, Subject};
+pub use replay::{Replay, Replayed};
 pub use store::Store;
 pub(crate) use write::CommandLine;
 pub use write::TraceWriter;

@@ -6,22 +6,25 @@ use serde_json::Value;
 
 use crate::event_log::{AskKey, CallKey, Event, EventLog, RequestKey, RunKey, ToolCall, Turn};
 
-/// One app's events, folded. Runs and calls are known by their number, from 0.
+/// One app's stored events, checked and then folded as they were when they happened.
 #[derive(Default)]
 pub struct Replay(EventLog);
 
-/// The run and the call that an event is about.
-#[derive(Clone, Copy, Default)]
-pub struct Subject {
+/// An event that has been folded, and what it is about.
+pub struct Replayed {
+    /// The event.
+    pub event: Event,
     /// The run, if there is one.
-    pub run: Option<usize>,
+    pub run: Option<RunKey>,
     /// The call, if there is one.
-    pub call: Option<usize>,
+    pub call: Option<CallKey>,
+    /// The model request, if there is one.
+    pub request: Option<RequestKey>,
 }
 
 impl Replay {
     /// Folds one more event, or says why it cannot follow those before it.
-    pub fn record(&mut self, stored: &Value) -> Result<Subject, String> {
+    pub fn record(&mut self, stored: &Value) -> Result<Replayed, String> {
         let event = Event::deserialize(stored).map_err(|_| {
             format!("this release cannot read the event of type {}", stored["type"])
         })?;
@@ -29,19 +32,21 @@ impl Replay {
         if matches!(event, Event::AppLeft { run } if self.0[run].working == 0) {
             return Err("the app leaves a run that it had not entered".into());
         }
-        let opens_a_run = matches!(event, Event::RunOpened { .. });
-        self.0.record(event);
+        let (next_run, next_request) = (self.0.runs.len(), self.0.requests.len());
+        self.0.record(event.clone());
         // The fold is all that is read from here on.
         self.0.events.clear();
         let key = |name: &str| stored[name].as_u64().map(|key| key as usize);
         let posed = key("action").map(|action| &self.0[AskKey(action)].posed);
         let call = key("call").map(CallKey).or_else(|| posed?.call);
-        let run = (key("run").map(RunKey))
+        let request = matches!(event, Event::ModelAsked(_)).then_some(next_request);
+        let request = request.or(key("request")).map(RequestKey);
+        let run = matches!(event, Event::RunOpened { .. }).then_some(next_run);
+        let run = (run.or(key("run")).map(RunKey))
             .or_else(|| Some(posed?.run))
             .or_else(|| Some(self.0[call?].run))
-            .or_else(|| self.0[RequestKey(key("request")?)].delta.run)
-            .or_else(|| opens_a_run.then(|| RunKey(self.0.runs.len() - 1)));
-        Ok(Subject { run: run.map(|run| run.0), call: call.map(|call| call.0) })
+            .or_else(|| self.0[request?].delta.run);
+        Ok(Replayed { event, run, call, request })
     }
 
     /// The fold takes its keys on trust, which a damaged file has not earned.
@@ -64,22 +69,50 @@ impl Replay {
     }
 
     /// A run as it stands.
-    pub fn turn(&self, run: usize) -> Turn {
-        self.0.turn(RunKey(run), true)
+    pub fn turn(&self, run: RunKey) -> Turn {
+        self.0.turn(run, true)
     }
 
     /// Whether a run has ended or is blocked.
-    pub fn is_settled(&self, run: usize) -> bool {
-        self.0.is_settled(RunKey(run))
+    pub fn is_settled(&self, run: RunKey) -> bool {
+        self.0.is_settled(run)
     }
 
     /// A run's id, such as `r1`.
-    pub fn run_id(&self, run: usize) -> &str {
-        &self.0[RunKey(run)].id
+    pub fn run_id(&self, run: RunKey) -> &str {
+        &self.0[run].id
+    }
+
+    /// The newest run with this id.
+    pub fn find_run(&self, id: &str) -> Option<RunKey> {
+        self.0.runs.iter().rposition(|run| run.id == id).map(RunKey)
+    }
+
+    /// Such as `run r1: billing t1, as default`.
+    pub fn run_title(&self, run: RunKey) -> String {
+        let (record, thread) = (&self.0[run], self.0.thread_of(run));
+        let who = record.identity.persona.as_ref().unwrap_or(&record.identity.user);
+        format!("run {}: {} {}, as {who}", record.id, thread.agent, thread.id)
+    }
+
+    /// Such as `step 2`, for the second request of a run.
+    pub fn request_title(&self, request: RequestKey) -> String {
+        match &self.0[request].delta {
+            delta if let Some(run) = delta.run => {
+                format!("step {}", self.0[run].requests.partition_point(|&it| it <= request))
+            }
+            delta if delta.side => "side call".into(),
+            _ => "outside any run".into(),
+        }
+    }
+
+    /// A request's system prompt, whether or not its event repeats it.
+    pub fn system_prompt(&self, request: RequestKey) -> &str {
+        &self.0[request].system
     }
 
     /// A call as it stands.
-    pub fn call(&self, call: usize) -> ToolCall {
-        self.0.tool_call(CallKey(call))
+    pub fn call(&self, call: CallKey) -> ToolCall {
+        self.0.tool_call(call)
     }
 }

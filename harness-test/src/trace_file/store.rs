@@ -9,20 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::format::{TraceKind, files_beside};
-use super::read::StoredTrace;
 use super::write::{TraceWriter, draft_in};
 use crate::digest::sha256;
 
 const DEFAULT: &str = ".harness";
 const EXTENSION: &str = "ndjson";
 
-/// How many journals are kept, not counting older ones whose work was never promoted.
-const JOURNALS_KEPT: usize = 50;
-
-/// How many are kept at the very most.
-const MOST_JOURNALS: usize = 200;
-
-/// How many of each other kind are kept, not counting those of the last day.
+/// How many of each kind but journals are kept, not counting those of the last day.
 const TRACES_KEPT: usize = 500;
 
 const DAY: Duration = Duration::from_hours(24);
@@ -123,27 +116,9 @@ impl Store {
         all
     }
 
-    /// Removes old journals. Returns a warning for each that held work which was never promoted,
-    /// which the caller must show.
-    #[must_use]
-    pub fn prune_journals(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for (age, generation) in
-            self.generations().into_iter().rev().enumerate().skip(JOURNALS_KEPT)
-        {
-            let path = self.journal(generation);
-            if StoredTrace::read(&path).is_ok_and(|journal| journal.has_unpromoted_work()) {
-                if age < MOST_JOURNALS {
-                    continue;
-                }
-                warnings.push(format!(
-                    "removed the journal of generation {generation}, which was never promoted: \
-                     only the last {MOST_JOURNALS} are kept"
-                ));
-            }
-            remove(&path);
-        }
-        warnings
+    /// Removes a generation's journal and its files.
+    pub fn remove_journal(&self, generation: u64) {
+        remove(&self.journal(generation));
     }
 
     /// The traces of these kinds, oldest first.

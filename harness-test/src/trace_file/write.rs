@@ -17,7 +17,7 @@ use super::format::{
     unseal,
 };
 use crate::digest::sha256;
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::guard::secrets::redact;
 use crate::json::{child_pointer, decode, to_text, to_value};
 use mock::serving::lock;
@@ -72,7 +72,7 @@ impl TraceWriter {
         &self.path
     }
 
-    /// Adds an event, as [`OnEvent`](crate::__cli::OnEvent) hears it.
+    /// Adds an event, as [`OnEvent`](crate::driver::worker::OnEvent) hears it.
     pub fn event(&self, json: &str) -> io::Result<()> {
         self.write(&event_record(json), Some(SystemTime::now())).map(drop)
     }
@@ -197,6 +197,15 @@ impl Returned {
             refused: result.is_err(),
             value: result.clone().unwrap_or_else(|no| no.to_json()),
         }
+    }
+
+    /// The refusal, if it is one and can be read.
+    pub fn refusal(&self) -> Option<Error> {
+        let mut json = self.refused.then(|| self.value.clone())?;
+        if json.get("code")?.as_str()?.ends_with("_outcome_unknown") {
+            json["code"] = to_value(&Code::OutcomeUnknown);
+        }
+        serde_json::from_value(json).ok()
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::target::SetUp;
 use crate::driver::scenario::{Statement, join, parse_words};
-use crate::driver::verbs::Command;
+use crate::driver::verbs::{Command, CommandResult};
 use crate::driver::worker::{Launcher, Log, Session};
 use crate::error::{Code, Error};
 use crate::event_log::{Event, EventLog};
@@ -39,7 +38,7 @@ impl BlockingWorker {
         Ok(Self { executor, session, unread, trace: EventLog::default() })
     }
 
-    pub(super) fn execute(&mut self, command: &Command) -> Result<Value, Error> {
+    pub(super) fn execute(&mut self, command: &Command) -> Result<CommandResult, Error> {
         let result = self.executor.block_on(self.session.execute(command)).result;
         // To judge a walk by the rest of its events would be to pass over what this one says.
         let events: Result<Vec<_>, _> = lock(&self.unread).drain(..).collect();
@@ -56,7 +55,7 @@ impl BlockingWorker {
         result
     }
 
-    pub(super) fn run(&mut self, words: &[&str]) -> Result<Value, Error> {
+    pub(super) fn run(&mut self, words: &[&str]) -> Result<CommandResult, Error> {
         match parse_words(words.iter().copied()) {
             Ok(Statement::Command(command)) => self.execute(&command),
             _ => Err(Error::invalid(format!("the audit cannot say `{}`", join(words)))),

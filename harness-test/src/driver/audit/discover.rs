@@ -10,7 +10,7 @@ use crate::driver::scenario::{Scenario, scenarios_at};
 use crate::driver::verbs::{Acting, AuditArgs, Command, Json};
 use crate::driver::worker::Launcher;
 use crate::error::Error;
-use crate::event_log::{CallKey, Event};
+use crate::event_log::{CallKey, Event, Outcome};
 use crate::json::parse_or_text;
 use mock::messages::inline;
 
@@ -136,13 +136,13 @@ fn calls_in(
             worker.execute(command).ok();
         } else if let Some(set_up) = SetUp::of(step) {
             let events_before = worker.trace.events.len();
-            let result = worker.execute(command).unwrap_or_default();
+            let outcome = worker.execute(command).ok().and_then(|result| result.outcome());
             set_ups.resize(worker.trace.runs.len(), needed);
             done.push(set_up);
             let has_changed = worker.trace.events[events_before..]
                 .iter()
                 .any(|event| matches!(event, Event::StateChanged { .. }));
-            if has_changed && result["outcome"] != "blocked" {
+            if has_changed && outcome != Some(Outcome::Blocked) {
                 needed = done.len();
             }
         }

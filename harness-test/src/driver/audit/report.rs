@@ -16,6 +16,7 @@ use super::plan::NO_CONTROL;
 use super::target::{Target, TestCall};
 use super::walk::{AuditRecord, EarlyEnd, ToolAudit, WalkRole};
 use crate::driver::changing::steady;
+use crate::driver::scenario::join;
 use crate::event_log::TroubleKind;
 use mock::messages::list;
 
@@ -365,7 +366,7 @@ fn finding(check: &AuditCheck, facts: &WalkFacts<'_>, observed: Vec<String>) -> 
         ),
         did: walk.did.clone(),
         expected: check.expected.to_owned(),
-        steps: set_up().chain(walk.steps.iter().map(|step| step.line.clone())).collect(),
+        steps: set_up().chain(walk.steps.iter().map(|step| join(&step.words))).collect(),
         scenario: [title]
             .into_iter()
             .chain(set_up())

@@ -2,21 +2,31 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use serde_json::{Value, json};
+use serde::de::Error as _;
+use serde::{Deserialize, Serialize};
 
-use super::walk::{AuditRecord, Walk};
-use crate::driver::scenario::join;
+use super::report::AuditReport;
+use super::target::Target;
+use super::walk::{AuditRecord, ToolAudit, Walk, WalkStep};
 use crate::event_log::Event;
 use crate::json::to_value;
 use crate::trace_file::{Issued, Record, Recording, Returned, StoredTrace, Walked};
+
+/// What a [`Record::Audit`] holds.
+#[derive(Serialize, Deserialize)]
+struct AuditHeader<T> {
+    agent: String,
+    uncovered: Vec<String>,
+    targets: Vec<T>,
+}
 
 impl AuditRecord {
     /// Its trace: each walk with its commands among its events, and then the report.
     pub fn recording(&self) -> Recording {
         let recording = Recording::default();
         let targets: Vec<_> = self.tools.iter().map(|tool| &tool.target).collect();
-        let audit = json!({ "agent": self.agent, "uncovered": self.uncovered, "targets": targets });
-        recording.add_untimed(&Record::Audit(audit));
+        let (agent, uncovered) = (self.agent.clone(), self.uncovered.clone());
+        recording.add_untimed(&Record::Audit(to_value(&AuditHeader { agent, uncovered, targets })));
         for (target, audit) in self.tools.iter().enumerate() {
             audit.walks.iter().for_each(|walk| walk.record(&recording, target, &audit.target.tool));
         }
@@ -27,10 +37,7 @@ impl AuditRecord {
 
 impl Walk {
     fn record(&self, recording: &Recording, target: usize, tool: &str) {
-        let mut facts = to_value(self);
-        for elsewhere in ["path", "did", "steps", "events"] {
-            facts.as_object_mut().map(|fields| fields.remove(elsewhere));
-        }
+        let facts = to_value(self);
         let (tool, path, did) = (tool.to_owned(), self.path.clone(), self.did.clone());
         recording.add_untimed(&Record::Walk(Walked { target, tool, path, did, facts }));
         let mut written = 0;
@@ -52,46 +59,41 @@ impl Walk {
 
 impl StoredTrace {
     /// The report that its walks give, whatever report it holds.
-    pub fn audit_again(&self) -> Result<Value, String> {
-        let (mut audit, mut walks) = (json!({}), Vec::<(&Walked, Vec<&Value>, Vec<Value>)>::new());
-        let mut line_of_step = String::new();
+    pub fn audit_again(&self) -> Result<AuditReport, String> {
+        let audit = self.audit().map_err(|error| format!("the audit cannot be read: {error}"))?;
+        // The checks take it that a walk's parts fit together, as they do unless it was rewritten.
+        catch_unwind(AssertUnwindSafe(|| audit.report()))
+            .map_err(|_| "the audit's walks do not fit together".into())
+    }
+
+    fn audit(&self) -> serde_json::Result<AuditRecord> {
+        let (mut header, mut walks, mut words) = (None, Vec::<(usize, Walk)>::new(), Vec::new());
         for line in &self.lines {
             match (&line.record, walks.last_mut()) {
-                (Record::Audit(Value::Object(fields)), _) => audit = fields.clone().into(),
-                (Record::Walk(walk), _) => walks.push((walk, Vec::new(), Vec::new())),
-                (Record::Event(event), Some((_, events, _))) => events.push(event),
-                (Record::Command(issued), _) => line_of_step = join(&issued.words),
-                (Record::Result(returned), Some((.., steps))) => {
-                    steps.push(json!({ "line": line_of_step, "result": result_of(returned) }));
+                (Record::Audit(json), _) => {
+                    header = Some(AuditHeader::<Target>::deserialize(json)?)
+                }
+                (Record::Walk(Walked { target, path, did, facts, .. }), _) => {
+                    let (path, did) = (path.clone(), did.clone());
+                    walks.push((*target, Walk { path, did, ..Walk::deserialize(facts)? }));
+                }
+                (Record::Event(json), Some((_, walk))) => {
+                    walk.events.push(Event::deserialize(json)?)
+                }
+                (Record::Command(command), _) => words.clone_from(&command.words),
+                (Record::Result(stored), Some((_, walk))) => {
+                    let result = stored.refusal().map_or_else(|| Ok(stored.value.clone()), Err);
+                    walk.steps.push(WalkStep { words: words.clone(), events: 0..0, result });
                 }
                 _ => {}
             }
         }
-        let tools = audit["targets"].as_array().into_iter().flatten().enumerate().map(|(at, target)| {
-            let of_it = walks.iter().filter(|(walk, ..)| walk.target == at);
-            let walks = of_it.map(|(walk, events, steps)| {
-                let mut whole = json!({ "path": walk.path, "did": walk.did, "events": events, "steps": steps });
-                for (name, fact) in walk.facts.as_object().into_iter().flatten() {
-                    whole[name] = fact.clone();
-                }
-                whole
-            });
-            json!({ "target": target, "walks": Value::from_iter(walks) })
+        let AuditHeader { agent, uncovered, targets } =
+            header.ok_or_else(|| serde_json::Error::missing_field("audit"))?;
+        let tools = targets.into_iter().enumerate().map(|(at, target)| {
+            let walks = walks.extract_if(.., |(of, _)| *of == at).map(|(_, walk)| walk).collect();
+            ToolAudit { target, walks }
         });
-        audit["tools"] = tools.collect();
-        let audit: AuditRecord = serde_json::from_value(audit)
-            .map_err(|error| format!("the audit cannot be read: {error}"))?;
-        // The checks take it that a walk's parts fit together, as they do unless it was rewritten.
-        catch_unwind(AssertUnwindSafe(|| to_value(&audit.report())))
-            .map_err(|_| "the audit's walks do not fit together".into())
+        Ok(AuditRecord { agent, uncovered, tools: tools.collect() })
     }
-}
-
-/// A stored result as serde writes a `Result<Value, Error>`.
-fn result_of(Returned { refused, value, .. }: &Returned) -> Value {
-    let mut value = value.clone();
-    if *refused && value["code"].as_str().is_some_and(|code| code.ends_with("_outcome_unknown")) {
-        value["code"] = "outcome_unknown".into();
-    }
-    if *refused { json!({ "Err": value }) } else { json!({ "Ok": value }) }
 }

@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::event_log::Event;
 
 /// The record of an audit.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct AuditRecord {
     pub(crate) agent: String,
     pub(crate) tools: Vec<ToolAudit>,
@@ -18,25 +18,29 @@ pub struct AuditRecord {
 }
 
 /// The record of one tool's audit.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct ToolAudit {
     pub(crate) target: Target,
     pub(crate) walks: Vec<Walk>,
 }
 
-/// One variant of one path, in a worker of its own.
+/// One variant of one path, in a worker of its own. What serde skips has lines of its own in a trace.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Walk {
+    #[serde(skip)]
     pub(crate) path: String,
     /// What it set out to do, in words.
+    #[serde(skip)]
     pub(crate) did: String,
     pub(crate) role: WalkRole,
     /// The ask that it is about, for a tool that asks several times. The earlier ones get a yes.
     pub(crate) stage: usize,
     /// Without the set-up.
+    #[serde(skip)]
     pub(crate) steps: Vec<WalkStep>,
     /// With the set-up's, which end at `first_event`.
+    #[serde(skip)]
     pub(crate) events: Vec<Event>,
     pub(crate) first_event: usize,
     #[serde(rename = "given")]
@@ -64,15 +68,12 @@ pub(crate) enum WalkRole {
     Trial,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct WalkStep {
-    pub(crate) line: String,
-    /// These two serve only to write the audit's trace.
-    #[serde(skip)]
     pub(crate) words: Vec<String>,
-    /// The walk's events that came while it ran.
-    #[serde(skip)]
+    /// The walk's events that came while it ran. It serves only to write the audit's trace.
     pub(crate) events: Range<usize>,
+    /// As the trace stores it.
     pub(crate) result: Result<Value, Error>,
 }
 

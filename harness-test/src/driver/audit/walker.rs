@@ -2,18 +2,15 @@
 
 use std::time::SystemTime;
 
-use serde_json::Value;
-
 use super::answers::{NO, PlannedAnswer, spell};
 use super::blocking_worker::BlockingWorker;
 use super::plan::Variant;
 use super::target::{Target, TestCall};
 use super::walk::{EarlyEnd, SentAnswer, Walk, WalkStep, leave_out_the_unchanged};
-use crate::driver::scenario::join;
-use crate::driver::verbs::Command;
+use crate::driver::verbs::{Command, CommandResult, TurnField, printed};
 use crate::driver::worker::Launcher;
 use crate::error::{Code, Error};
-use crate::event_log::{AskKey, CallKey, Event, EventLog, TroubleKind};
+use crate::event_log::{AskKey, CallKey, Event, EventLog, Outcome, PendingAction, TroubleKind};
 
 /// How many asks of one call are answered.
 pub(super) const DEEPEST_STAGE: usize = 5;
@@ -115,29 +112,25 @@ impl<'a> Walker<'a> {
     }
 
     /// Runs a command. The inner error is a refusal that the path may have a use for.
-    fn run(&mut self, words: &[&str]) -> WalkResult<Result<Value, Error>> {
+    fn run(&mut self, words: &[&str]) -> WalkResult<Result<CommandResult, Error>> {
         let events_before = self.trace().events.len();
         let result = self.worker.run(words);
         self.walk.steps.push(WalkStep {
-            line: join(words),
             words: words.iter().map(|&word| word.to_owned()).collect(),
             events: events_before..self.trace().events.len(),
-            result: result.clone(),
+            result: printed(&result),
         });
         let refusal = match result {
-            Ok(turn) => {
-                if let Some(pending) =
-                    turn["pending"].as_array().filter(|_| turn["outcome"] != "queued")
+            Ok(result) => {
+                if let Some(shown) = result.as_turn().filter(|it| it.measured(TurnField::Pending))
+                    && shown.turn.outcome != Outcome::Queued
                 {
-                    let key = |action: &Value| {
-                        self.trace()
-                            .actions
-                            .iter()
-                            .rposition(|known| action["actionId"] == *known.posed.id)
+                    let key = |action: &PendingAction| {
+                        self.trace().actions.iter().rposition(|it| it.posed.id == action.action_id)
                     };
-                    self.pending = pending.iter().filter_map(key).map(AskKey).collect();
+                    self.pending = shown.turn.pending.iter().filter_map(key).map(AskKey).collect();
                 }
-                return Ok(Ok(turn));
+                return Ok(Ok(result));
             }
             Err(refusal) => refusal,
         };
@@ -162,7 +155,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Runs a command that the path cannot do without.
-    pub(super) fn must(&mut self, words: &[&str]) -> WalkResult<Value> {
+    pub(super) fn must(&mut self, words: &[&str]) -> WalkResult<CommandResult> {
         needed(self.run(words)?)
     }
 
@@ -171,7 +164,7 @@ impl<'a> Walker<'a> {
         &mut self,
         verb: &str,
         rest: &[&str],
-    ) -> WalkResult<Result<Value, Error>> {
+    ) -> WalkResult<Result<CommandResult, Error>> {
         let (target, thread) = (self.target, self.thread.clone());
         let acting = target.acting.iter().map(String::as_str);
         self.run(
@@ -183,7 +176,11 @@ impl<'a> Walker<'a> {
         )
     }
 
-    pub(super) fn send(&mut self, text: &str, flags: &[&str]) -> WalkResult<Result<Value, Error>> {
+    pub(super) fn send(
+        &mut self,
+        text: &str,
+        flags: &[&str],
+    ) -> WalkResult<Result<CommandResult, Error>> {
         let (target, thread) = (self.target, self.thread.clone());
         let exists =
             self.trace().threads.iter().any(|known| known.id == thread && !known.discarded);
@@ -205,7 +202,7 @@ impl<'a> Walker<'a> {
     /// Reads the state, if the app has a read.
     pub(super) fn look(&mut self) -> WalkResult {
         match self.worker.execute(&Command::State) {
-            Ok(state) => self.walk.states.push(state),
+            Ok(state) => self.walk.states.push(state.to_json()),
             Err(error) if error.code() == Code::Unsupported => {}
             Err(error) if error.code() == Code::OutcomeUnknown => {
                 return Err(Abort::EarlyEnd(EarlyEnd::Died(error.to_string())));
@@ -261,9 +258,10 @@ impl<'a> Walker<'a> {
                 offered.iter().map(|spec| &spec.name),
             )));
         }
-        let why = turn["troubles"][0]["message"]
-            .as_str()
-            .unwrap_or("no request with tools reached the mock");
+        let why = turn
+            .troubles()
+            .first()
+            .map_or("no request with tools reached the mock", |it| &it.message);
         undecided(format!("the model never got to make the call: {why}"))
     }
 
@@ -291,7 +289,7 @@ impl<'a> Walker<'a> {
         action: AskKey,
         answer: &PlannedAnswer,
         flags: &[&str],
-    ) -> WalkResult<Result<Value, Error>> {
+    ) -> WalkResult<Result<CommandResult, Error>> {
         let posed = self.trace()[action].posed.clone();
         let is_first = posed.call.is_none_or(|call| self.trace()[call].actions[0] == action);
         let Some((meaning, words)) = spell(answer, &posed.question, is_first) else {
@@ -383,7 +381,7 @@ impl<'a> Walker<'a> {
 }
 
 /// A refusal ends the path: as skipped, if it was for an ability that the agent lacks.
-pub(super) fn needed(result: Result<Value, Error>) -> WalkResult<Value> {
+pub(super) fn needed(result: Result<CommandResult, Error>) -> WalkResult<CommandResult> {
     result.or_else(|refusal| {
         if refusal.code() == Code::Unsupported {
             skip(refusal.message())

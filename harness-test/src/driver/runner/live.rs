@@ -88,14 +88,11 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
     for (at, step) in steps.iter().enumerate() {
         match (&step.statement, &last) {
             (Statement::Command(command), _) if !matches!(**command, Command::Model(_)) => {
-                let result = match stage.execute(step, command).await?.result {
-                    Ok(result) => result,
-                    // As when it answers an ask that the model never led to.
-                    Err(refusal) => {
-                        check_expected(step, &refusal, &steps[at + 1..])?;
-                        refusal.to_json()
-                    }
-                };
+                let result = stage.execute(step, command).await?.result;
+                // As when it answers an ask that the model never led to.
+                if let Err(refusal) = &result {
+                    check_expected(step, refusal, &steps[at + 1..])?;
+                }
                 if let [_, flag, status, ..] = &lock(&stage.last_live_reply)[..]
                     && flag == "--error"
                 {
@@ -106,9 +103,7 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
                 }
                 last = Some((step, result));
             }
-            (Statement::Expect(expect), Some((of, result))) => {
-                stage.expect(step, expect, (of, result))?;
-            }
+            (Statement::Expect(expect), Some(last)) => stage.expect(step, expect, last)?,
             _ => {}
         }
     }

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::stage::{Stage, story};
+use super::stage::{Played, Stage};
 use crate::driver::audit::{Auditor, SetUp};
 use crate::driver::scenario::{
     Rendered, Scenario, Snapshot, Statement, Step, Update, check_name, test_name,
 };
-use crate::driver::verbs::{AuditArgs, Command, leftover_resume};
+use crate::driver::verbs::{AuditArgs, Command, CommandResult, TurnResult, printed};
 use crate::driver::worker::{Executed, Launcher};
 use crate::error::Error;
 use crate::event_log::{Trouble, TroubleKind};
@@ -64,6 +64,7 @@ fn play<'a>(
             stage,
             snapshot: Snapshot::new(scenario),
             auditor,
+            last: None,
             replies: Vec::new(),
             failing_troubles: Vec::new(),
         };
@@ -81,6 +82,8 @@ struct Player<'a, 'b> {
     stage: &'b Stage,
     auditor: &'b Auditor<'b>,
     snapshot: Snapshot<'a>,
+    /// What an `expect` is about.
+    last: Option<Played<'a>>,
     /// The `model` lines of this generation, to point at one that goes unused.
     replies: Vec<&'a Step>,
     /// Troubles that fail the scenario unless an `expect` names them.
@@ -98,7 +101,7 @@ impl<'a> Player<'a, '_> {
                     command => self.command(step, command, &steps[at + 1..]).await?,
                 },
                 Statement::Expect(expect) => {
-                    let Some(last) = self.snapshot.last() else { continue };
+                    let Some(last) = &self.last else { continue };
                     if let Err(failure) = self.stage.expect(step, expect, last) {
                         return Err(failure.notes(self.wiring_notes().await));
                     }
@@ -106,7 +109,7 @@ impl<'a> Player<'a, '_> {
                 Statement::Mask(_) | Statement::Include { .. } => {}
             }
         }
-        match self.snapshot.last().map(|(step, _)| step).or(steps.last()) {
+        match self.last.as_ref().map(|(step, _)| *step).or(steps.last()) {
             Some(last) => self.end_generation(last).await,
             None => Ok(()),
         }
@@ -132,20 +135,31 @@ impl<'a> Player<'a, '_> {
             self.snapshot.hide_path(&home, "{home}");
         }
         self.failing_troubles.retain(|alarm| !is_expected(&alarm.kind.to_string(), rest));
+        let turn = result.as_ref().ok().and_then(CommandResult::as_turn);
         // Whether a run in the background has met its trouble yet is chance, until it is waited for.
-        if !self.failing_troubles.is_empty() && has_waited(command, &result) {
-            let shown = result.as_ref().unwrap_or(&Value::Null);
-            self.sound_alarm(step, story(step, shown), gate_note(shown, rest))?;
+        let has_waited = turn.map_or(result.is_err(), |turn| !turn.is_under_way());
+        if !self.failing_troubles.is_empty() && has_waited {
+            let story = turn.map_or_default(|it| it.turn.story());
+            self.sound_alarm(step, story, turn.and_then(|turn| gate_note(turn, rest)))?;
         }
-        match &result {
-            Err(refusal) => check_expected(step, refusal, rest)?,
-            Ok(result) if matches!(command, Command::Call(_)) => {
-                leftover_resume(result)
-                    .map_or(Ok(()), |error| Err(step.blame(&error.detail("given", "--resume"))))?;
-            }
-            _ => {}
+        if let Some(error) = turn.and_then(TurnResult::leftover_resume) {
+            return Err(step.blame(&error.detail("given", "--resume")));
         }
-        self.snapshot.add(step, result);
+        self.conclude(step, result, rest)
+    }
+
+    /// Adds a result to the snapshot, for the `expect`s that follow to check.
+    fn conclude(
+        &mut self,
+        step: &'a Step,
+        result: Result<CommandResult, Error>,
+        rest: &[Step],
+    ) -> Result<(), Diagnostic> {
+        if let Err(refusal) = &result {
+            check_expected(step, refusal, rest)?;
+        }
+        self.snapshot.add(step, printed(&result));
+        self.last = Some((step, result));
         Ok(())
     }
 
@@ -169,22 +183,13 @@ impl<'a> Player<'a, '_> {
         let audited = self.auditor.audit_after(&set_up, args).map(|audit| (audit.report(), audit));
         let result = audited.as_ref().map(|(report, _)| to_value(report)).map_err(Clone::clone);
         self.stage.recording.result(id, &result);
-        match audited {
-            Ok((report, audit)) => {
-                if let Some(failure) = report.failure(step.place()) {
-                    let root = &self.auditor.launcher.root;
-                    return Err(audit.recording().explain(
-                        root,
-                        TraceKind::Audit,
-                        self.name,
-                        failure,
-                    ));
-                }
-            }
-            Err(refusal) => check_expected(step, &refusal, rest)?,
+        if let Ok((report, audit)) = audited
+            && let Some(failure) = report.failure(step.place())
+        {
+            let root = &self.auditor.launcher.root;
+            return Err(audit.recording().explain(root, TraceKind::Audit, self.name, failure));
         }
-        self.snapshot.add(step, result);
-        Ok(())
+        self.conclude(step, result.map(CommandResult::Printed), rest)
     }
 
     /// An agent that never reaches the mock fails an `expect` before its reply is found unused.
@@ -229,11 +234,7 @@ impl<'a> Player<'a, '_> {
         match refusal.details().get("position").and_then(|at| replies.get(at.as_u64()? as usize)) {
             Some(unused) => Err(unused.blame(&refusal)),
             // The worker is dead, or its app is down. That is no news if the scenario expected it.
-            None if self
-                .snapshot
-                .last()
-                .is_some_and(|(_, result)| result["message"] == refusal.message()) =>
-            {
+            None if matches!(&self.last, Some((_, Err(it))) if it.message() == refusal.message()) => {
                 Ok(())
             }
             None => Err(last.blame(&refusal)),
@@ -247,8 +248,7 @@ pub(super) fn check_expected(
     refusal: &Error,
     rest: &[Step],
 ) -> Result<(), Diagnostic> {
-    let is_named = is_expected(refusal.to_json()["code"].as_str().unwrap_or_default(), rest);
-    if is_named { Ok(()) } else { Err(step.blame(refusal)) }
+    if is_expected(&refusal.code_name(), rest) { Ok(()) } else { Err(step.blame(refusal)) }
 }
 
 /// Whether an `expect` names this code or kind before the next result comes.
@@ -261,18 +261,8 @@ fn is_expected(code: &str, rest: &[Step]) -> bool {
 }
 
 /// A call that skips its gate runs on into a missing reply, which is then only a symptom.
-fn gate_note(result: &Value, rest: &[Step]) -> Option<String> {
+fn gate_note(result: &TurnResult, rest: &[Step]) -> Option<String> {
     let next = rest.iter().filter_map(Step::command).find(|it| !matches!(it, Command::Model(_)));
     next.filter(|command| matches!(command, Command::Respond(_)))?;
-    verdict::gate_note(&serde_json::from_value(result.clone()).ok()?)
-}
-
-fn has_waited(command: &Command, result: &Result<Value, Error>) -> bool {
-    match result {
-        Ok(turn) if command.is_turn() => {
-            turn["outcome"] != "running" && turn["outcome"] != "queued"
-        }
-        Ok(_) => false,
-        Err(_) => true,
-    }
+    verdict::gate_note(&result.turn)
 }

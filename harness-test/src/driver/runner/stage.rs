@@ -3,15 +3,15 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::late_checks::LateChecks;
 use crate::driver::scenario::{Expect, Step};
-use crate::driver::verbs::Command;
+use crate::driver::verbs::{Command, CommandResult, printed};
 use crate::driver::worker::{Executed, Launcher, Log, Session, Upstream};
-use crate::event_log::{Troubles, Turn};
+use crate::error::Error;
+use crate::event_log::Troubles;
 use crate::trace_file::{Record, Recording};
 use mock::messages::Diagnostic;
 use mock::serving::lock;
@@ -65,13 +65,13 @@ impl Stage {
         }
         let id = self.recording.command(step.given());
         let executed = self.session.execute(command).await;
-        self.recording.result(id, &executed.result);
+        self.recording.result(id, &printed(&executed.result));
         let mut late_checks = self.late_checks.borrow_mut();
         late_checks.begin(command);
         late_checks.check(&executed.late_changes, &self.dir())?;
         late_checks.end(command, executed.result.is_ok());
-        let result = executed.result.as_ref().unwrap_or(&Value::Null);
-        if let Ok(troubles) = Troubles::deserialize(&result["troubles"]) {
+        if let Ok(result) = &executed.result {
+            let troubles = Troubles(result.troubles().into());
             self.advice.replace_with(|known| known.take().or(troubles.connection_advice()));
         }
         Ok(executed)
@@ -94,28 +94,32 @@ impl Stage {
         dir.to_string_lossy().into_owned()
     }
 
-    /// Checks `last`, a command and its result.
+    /// Checks the result of the last command.
     pub(super) fn expect(
         &self,
         step: &Step,
         expect: &Expect,
-        last: (&Step, &Value),
+        (of, result): &Played<'_>,
     ) -> Result<(), Diagnostic> {
         let dir = self.dir();
-        let checked = expect.check(last.1, &dir);
-        self.late_checks.borrow_mut().add(step, expect, last);
+        let json = printed(result).unwrap_or_else(|refusal| refusal.to_json());
+        let checked = expect.check(&json, &dir);
+        self.late_checks.borrow_mut().add(step, expect, (of, &json));
         self.recording.add(&Record::Expect { words: expect.words(), dir, passed: checked.is_ok() });
-        checked.map_err(|error| step.blame(&error).notes(story(last.0, last.1)))
+        checked.map_err(|error| step.blame(&error).notes(story(of, result)))
     }
 }
 
+/// A command, and what came of it.
+pub(super) type Played<'a> = (&'a Step, Result<CommandResult, Error>);
+
 /// What a step's result says happened, if it is a turn or a refusal.
-pub(super) fn story(step: &Step, result: &Value) -> Vec<String> {
-    match serde_json::from_value::<Turn>(result.clone()) {
-        Ok(turn) => turn.story(),
-        Err(_) if result["code"].is_string() => {
-            vec![format!("`{}` was refused: {}", step.words[0].text, result["message"])]
+fn story(step: &Step, result: &Result<CommandResult, Error>) -> Vec<String> {
+    match result {
+        Ok(result) => result.as_turn().map_or_default(|it| it.turn.story()),
+        Err(refusal) => {
+            let message = Value::from(refusal.message());
+            vec![format!("`{}` was refused: {message}", step.words[0].text)]
         }
-        Err(_) => Vec::new(),
     }
 }

@@ -45,11 +45,6 @@ impl<'a> Snapshot<'a> {
         self.results.push(Shown { step, result, is_refusal });
     }
 
-    /// The result that an `expect` checks.
-    pub(crate) fn last(&self) -> Option<(&'a Step, &Value)> {
-        self.results.last().map(|shown| (shown.step, &shown.result))
-    }
-
     /// Has `path` shown as `name`.
     pub(crate) fn hide_path(&mut self, path: &Path, name: &'static str) {
         let hidden = (path.display().to_string(), name);

@@ -7,54 +7,47 @@ use super::grammar::{
 };
 use super::inputs::Json;
 use super::listings;
+use super::result::CommandResult::{self, Printed};
+use super::result::{InvokeResult, TurnField, TurnResult};
 use crate::app::UserMessage;
 use crate::error::{Code, Error};
 use crate::event_log::{Identity, Outcome, Turn};
-use crate::json::{self, to_value};
-use crate::runtime::{
-    AnswerInput, Call, Client, Delivery, Run, TestRuntime, Thread, unused_resume,
-};
+use crate::json;
+use crate::runtime::{AnswerInput, Call, Client, Delivery, Run, TestRuntime, Thread};
 
-/// The field of a result that lists those which it leaves out, since its command did not wait.
-pub(crate) const NOT_MEASURED: &str = "notMeasured";
-
-pub(crate) async fn execute(runtime: &TestRuntime, command: Command) -> Result<Value, Error> {
-    let turn = match command {
-        Command::Send(args) => return send(runtime, args).await,
-        Command::Respond(args) => return respond(runtime, args).await,
-        Command::Run(args) => return run(runtime, args).await,
-        Command::Wait(args) => return wait(runtime, args).await,
+pub(crate) async fn execute(
+    runtime: &TestRuntime,
+    command: Command,
+) -> Result<CommandResult, Error> {
+    Ok(match command {
+        Command::Send(args) => send(runtime, args).await?.into(),
+        Command::Respond(args) => respond(runtime, args).await?.into(),
+        Command::Run(args) => run(runtime, args).await?.into(),
+        Command::Call(args) => call(runtime, args).await?.into(),
         Command::Regenerate(args) => {
-            let thread = args.on.find(runtime)?;
-            thread
-                .regenerate(args.message.as_deref(), args.replace.as_deref())
-                .await?
-                .wait_until_settled()
-                .await?
+            let (message, replacement) = (args.message.as_deref(), args.replace.as_deref());
+            settled(&args.on.find(runtime)?.regenerate(message, replacement).await?).await?.into()
         }
-        Command::Model(line) => {
-            return Ok(match line.reply() {
-                Some(reply) => {
-                    runtime.model().push(reply);
-                    json!({ "queued": true })
-                }
-                None => json!({ "released": runtime.model().release() }),
-            });
-        }
-        Command::Call(args) => return call(runtime, args).await,
-        Command::Invoke(args) => return invoke(runtime, args).await,
-        Command::State => return runtime.state().await,
-        Command::Thread(args) => return listings::thread(runtime, &args),
-        Command::Threads(args) => return listings::threads(runtime, &args),
-        Command::Agents(args) => return listings::agents(runtime, &args).await,
-        Command::Personas { names } => return Ok(listings::personas(runtime, names)),
-        Command::Requests { last } => return Ok(listings::requests(runtime, last)),
+        Command::Invoke(args) => CommandResult::Invoke(invoke(runtime, args).await?.into()),
+        Command::Thread(args) => CommandResult::Thread(listings::thread(runtime, &args)?.into()),
+        Command::State => CommandResult::State(runtime.state().await?),
+        Command::Model(line) => Printed(match line.reply() {
+            Some(reply) => {
+                runtime.model().push(reply);
+                json!({ "queued": true })
+            }
+            None => json!({ "released": runtime.model().release() }),
+        }),
+        Command::Wait(args) => Printed(wait(runtime, args).await?),
+        Command::Threads(args) => Printed(listings::threads(runtime, &args)?),
+        Command::Agents(args) => Printed(listings::agents(runtime, &args).await?),
+        Command::Personas { names } => Printed(listings::personas(runtime, names)),
+        Command::Requests { last } => Printed(listings::requests(runtime, last)),
         // These are about workers, so whoever drives the worker runs them.
         Command::Logs(_) | Command::Restart { .. } | Command::Audit(_) => {
             return Err(Error::unsupported(command.verb()));
         }
-    };
-    Ok(to_value(&turn))
+    })
 }
 
 impl Acting {
@@ -90,7 +83,7 @@ impl OnThread {
     }
 }
 
-async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Value, Error> {
+async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<TurnResult, Error> {
     let client = args.acting.client(runtime)?;
     let thread = match (&args.thread, &args.new_thread) {
         (Some(id), _) => return send_on(&client.thread(&args.agent, id)?, args).await,
@@ -100,7 +93,7 @@ async fn send(runtime: &TestRuntime, args: SendArgs) -> Result<Value, Error> {
     send_on(&thread, args).await.inspect_err(|_| thread.discard_if_unused())
 }
 
-async fn send_on(thread: &Thread, args: SendArgs) -> Result<Value, Error> {
+async fn send_on(thread: &Thread, args: SendArgs) -> Result<TurnResult, Error> {
     let mut message = UserMessage::new(args.text)
         .client_data(args.client_data.as_ref().map_or_default(Json::value));
     let mut ids = args.attach_id.into_iter();
@@ -117,7 +110,10 @@ async fn send_on(thread: &Thread, args: SendArgs) -> Result<Value, Error> {
     let run = if args.steer {
         match thread.steer_or_send(message).await? {
             (_, Some(joined)) if joined.outcome == Outcome::Blocked => {
-                return Ok(without(&joined, &["troubles", "stateChanges"]));
+                return Ok(TurnResult::new(
+                    joined,
+                    &[TurnField::Troubles, TurnField::StateChanges],
+                ));
             }
             (run, Some(_)) => return Ok(under_way(&run, Outcome::Running)),
             (run, None) => run,
@@ -136,22 +132,16 @@ async fn send_on(thread: &Thread, args: SendArgs) -> Result<Value, Error> {
             return Ok(under_way(&run, Outcome::Running));
         }
     }
-    Ok(to_value(&run.wait_until_settled().await?))
+    settled(&run).await
+}
+
+async fn settled(run: &Run) -> Result<TurnResult, Error> {
+    Ok(TurnResult::new(run.wait_until_settled().await?, &[]))
 }
 
 /// A turn that says nothing of how far the run has come, since that is a matter of chance.
-fn under_way(run: &Run, outcome: Outcome) -> Value {
-    let unmeasured = ["answer", "toolCalls", "pending", "troubles", "stateChanges"];
-    without(&Turn { outcome, ..run.turn() }, &unmeasured)
-}
-
-fn without(turn: &Turn, unmeasured: &[&str]) -> Value {
-    let mut result = to_value(turn);
-    if let Value::Object(fields) = &mut result {
-        fields.retain(|name, _| !unmeasured.contains(&name.as_str()));
-    }
-    result[NOT_MEASURED] = unmeasured.into();
-    result
+fn under_way(run: &Run, outcome: Outcome) -> TurnResult {
+    TurnResult::new(Turn { outcome, ..run.turn() }, &TurnField::ALL)
 }
 
 async fn wait(runtime: &TestRuntime, args: WaitArgs) -> Result<Value, Error> {
@@ -164,7 +154,7 @@ async fn wait(runtime: &TestRuntime, args: WaitArgs) -> Result<Value, Error> {
     Ok(json!({ "value": runtime.until_state(&pointer, is_wanted, args.timeout).await? }))
 }
 
-async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Value, Error> {
+async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<TurnResult, Error> {
     let response = match args {
         RespondArgs { submit: Some(ref value), .. } => AnswerInput::Submit(value.value()),
         RespondArgs { fail: Some(ref message), .. } => AnswerInput::Fail(message.clone()),
@@ -184,19 +174,15 @@ async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<Value, Erro
         .fold(pending, |pending, reason| pending.because(reason))
         .respond(response)
         .await?;
-    if args.no_wait {
-        Ok(under_way(&run, Outcome::Running))
-    } else {
-        Ok(to_value(&run.wait_until_settled().await?))
-    }
+    if args.no_wait { Ok(under_way(&run, Outcome::Running)) } else { settled(&run).await }
 }
 
-async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Value, Error> {
+async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<TurnResult, Error> {
     let only_looks = !args.wait && !args.stop;
     let thread = if only_looks { args.on.find_own(runtime) } else { args.on.find(runtime) };
     let run = thread?.run(&args.run)?;
     if args.stop {
-        return Ok(to_value(&run.stop(args.reason.as_deref()).await?));
+        return Ok(TurnResult::new(run.stop(args.reason.as_deref()).await?, &[]));
     }
     // A second look at a run is not what changed the state.
     let shown = run.shown_changes();
@@ -205,30 +191,22 @@ async fn run(runtime: &TestRuntime, args: RunArgs) -> Result<Value, Error> {
         changes.retain(|change| !shown.contains(change));
     }
     Ok(match turn.outcome {
-        Outcome::Running | Outcome::Queued => without(&turn, &["stateChanges"]),
-        _ => to_value(&turn),
+        Outcome::Running | Outcome::Queued => TurnResult::new(turn, &[TurnField::StateChanges]),
+        _ => TurnResult::new(turn, &[]),
     })
 }
 
-async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<Value, Error> {
+async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<TurnResult, Error> {
     let call = Call::new(args.acting.client(runtime)?, &args.agent, &args.tool, args.input.0)
         .client_data(args.client_data.as_ref().map_or_default(Json::value));
     let (turn, unused) =
         args.resume.iter().map(Json::value).fold(call, Call::resume).make().await?;
-    let mut result = to_value(&turn);
-    if !unused.is_empty() {
-        result["unusedResumes"] = unused.into();
-    }
+    let mut result = TurnResult::new(turn, &[]);
+    result.unused_resumes = unused.into();
     Ok(result)
 }
 
-/// The failure for a `call` whose result has a resume value left over.
-pub(crate) fn leftover_resume(result: &Value) -> Option<Error> {
-    let value = result.get("unusedResumes")?.get(0)?;
-    Some(unused_resume(&serde_json::from_value(result.clone()).ok()?, value))
-}
-
-async fn invoke(runtime: &TestRuntime, args: InvokeArgs) -> Result<Value, Error> {
+async fn invoke(runtime: &TestRuntime, args: InvokeArgs) -> Result<InvokeResult, Error> {
     let InvokeArgs { on, command, input, create } = args;
     let found = if create { on.find_own(runtime) } else { on.find(runtime) };
     let (thread, is_new) = match found {
@@ -243,12 +221,15 @@ async fn invoke(runtime: &TestRuntime, args: InvokeArgs) -> Result<Value, Error>
             thread.discard_if_unused();
         }
     })?;
-    let mut result = json!({ "agent": on.agent, "threadId": thread.id(), "command": command, "result": json::shallow(output) });
-    if let Some(run) = thread.summary().active_run_id {
-        result["activeRunId"] = run.into();
-    }
-    if let Some(before) = before {
-        result["stateChanges"] = to_value(&json::diff(&before, &runtime.state().await?));
-    }
-    Ok(result)
+    Ok(InvokeResult {
+        agent: on.agent,
+        thread_id: thread.id().to_owned(),
+        command,
+        result: json::shallow(output),
+        active_run_id: thread.summary().active_run_id,
+        state_changes: match before {
+            Some(before) => Some(json::diff(&before, &runtime.state().await?)),
+            None => None,
+        },
+    })
 }

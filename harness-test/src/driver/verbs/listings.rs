@@ -3,27 +3,22 @@
 use serde_json::{Value, json};
 
 use super::grammar::{AgentsArgs, ThreadArgs, ThreadsArgs};
+use super::result::ThreadResult;
 use crate::error::{Code, Error};
 use crate::event_log::ThreadSummary;
 use crate::json::to_value;
 use crate::runtime::{AgentManifest, Client, TestRuntime};
 use mock::ToolSpec;
 
-pub(super) fn thread(runtime: &TestRuntime, args: &ThreadArgs) -> Result<Value, Error> {
+pub(super) fn thread(runtime: &TestRuntime, args: &ThreadArgs) -> Result<ThreadResult, Error> {
     let thread = args.on.find_own(runtime)?;
     let mut transcript = thread.transcript();
     let entries = &mut transcript.entries;
     let total = entries.len();
     entries.retain(|entry| args.items.is_empty() || args.items.contains(&entry.item.kind()));
     entries.drain(..entries.len().saturating_sub(args.last.unwrap_or(total)));
-    let mut result = to_value(&transcript);
-    result["agent"] = args.on.agent.as_str().into();
-    result["totalEntries"] = total.into();
-    result["truncated"] = (transcript.entries.len() < total).into();
-    if args.raw {
-        result["raw"] = to_value(&thread.raw_messages());
-    }
-    Ok(result)
+    let raw = args.raw.then(|| thread.raw_messages());
+    Ok(ThreadResult { transcript, agent: args.on.agent.clone(), total_entries: total, raw })
 }
 
 pub(super) fn threads(runtime: &TestRuntime, args: &ThreadsArgs) -> Result<Value, Error> {

@@ -6,17 +6,17 @@ mod inputs;
 mod listings;
 mod model_line;
 mod readable;
+mod result;
 
-pub(crate) use execute::{NOT_MEASURED, execute, leftover_resume};
+pub(crate) use execute::execute;
 pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource, SendArgs};
 pub use inputs::Json;
 pub(crate) use inputs::load_json;
 pub use model_line::ModelLine;
 pub(crate) use model_line::words_replaying;
 pub use readable::readable;
-use serde_json::Value;
-
-use crate::error::Error;
+pub(crate) use result::NOT_MEASURED;
+pub use result::{CommandResult, InvokeResult, ThreadResult, TurnField, TurnResult, printed};
 
 impl Command {
     /// The word that starts it.
@@ -56,17 +56,6 @@ impl Command {
             Self::Run(run) => !run.wait && !run.stop,
             Self::Model(_) | Self::Invoke(_) | Self::Restart { .. } | Self::Wait(_) => false,
             other => !other.is_turn(),
-        }
-    }
-
-    /// The exit status that goes with its result.
-    pub fn exit_status(&self, result: &Result<Value, Error>) -> u8 {
-        match result {
-            Err(refusal) => refusal.code().exit_status(),
-            Ok(turn) if self.is_turn() && turn["outcome"] == "failed" => 1,
-            Ok(turn) if self.is_turn() && turn["outcome"] == "blocked" => 3,
-            Ok(report) if matches!(self, Self::Audit(_)) && report["verdict"] != "passed" => 1,
-            Ok(_) => 0,
         }
     }
 }

@@ -11,9 +11,9 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::driver::verbs::{Level, LogQuery, LogSource};
+use crate::driver::verbs::{CommandResult, Level, LogQuery, LogSource};
 use crate::error::Error;
 use crate::guard::secrets::redact;
 use crate::scratch::blame_tmpdir;
@@ -116,8 +116,8 @@ impl Log {
         append(file).ok();
     }
 
-    /// The result of the `logs` verb.
-    pub fn query(&self, query: &LogQuery) -> Result<Value, Error> {
+    /// The result of the `logs` verb, and the cursor that follows it.
+    pub fn query(&self, query: &LogQuery) -> Result<(CommandResult, String), Error> {
         let grep = query.grep.as_deref().map(|pattern| {
             // A search for `[notes]` or `a(b` is as likely meant literally.
             (pattern, regex_lite::Regex::new(pattern).ok())
@@ -142,7 +142,8 @@ impl Log {
         let mut entries: Vec<_> =
             records.rev().filter(is_wanted).take(query.last.unwrap_or(usize::MAX)).collect();
         entries.reverse();
-        let mut page = json!({ "entries": entries, "session": session, "nextCursor": format!("{session}:{}", start + bytes.len() as u64) });
+        let next = format!("{session}:{}", start + bytes.len() as u64);
+        let mut page = json!({ "entries": entries, "session": session, "nextCursor": next });
         if is_replaced {
             page["restarted"] = true.into();
         }
@@ -153,7 +154,7 @@ impl Log {
             page["skippedOlderOutput"] = true.into();
             page["windowStartByte"] = start.into();
         }
-        Ok(page)
+        Ok((CommandResult::Printed(page), next))
     }
 
     fn window(&self, cursor: Option<(&str, u64)>) -> io::Result<Window> {

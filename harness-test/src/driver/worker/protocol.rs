@@ -3,10 +3,9 @@
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::live::Fetched;
-use crate::driver::verbs::Command;
+use crate::driver::verbs::{Command, CommandResult};
 use crate::error::Error;
 use crate::event_log::Trouble;
 use crate::json::Change;
@@ -84,15 +83,15 @@ pub(super) enum Job {
 #[non_exhaustive]
 pub struct Executed {
     /// Its result, or its refusal.
-    pub result: Result<Value, Error>,
+    pub result: Result<CommandResult, Error>,
     /// The troubles that fail a test unless it expects them, and that no earlier result brought.
     pub failing_troubles: Vec<Trouble>,
     /// What changed in the state between the last result and this command.
     pub late_changes: Vec<Change>,
 }
 
-impl From<Result<Value, Error>> for Executed {
-    fn from(result: Result<Value, Error>) -> Self {
+impl From<Result<CommandResult, Error>> for Executed {
+    fn from(result: Result<CommandResult, Error>) -> Self {
         Self { result, failing_troubles: Vec::new(), late_changes: Vec::new() }
     }
 }

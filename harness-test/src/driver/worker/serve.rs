@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::task::LocalSet;
 
@@ -23,7 +23,7 @@ use super::protocol::{
 use super::tracing::Forwarder;
 use crate::app::{App, Env, Produces};
 use crate::child_process::{adopt_orphans, end_descendants};
-use crate::driver::verbs::{Command, Level, execute};
+use crate::driver::verbs::{Command, CommandResult, Level, execute};
 use crate::error::Error;
 use crate::guard::secrets;
 #[cfg(feature = "protocols")]
@@ -207,13 +207,14 @@ impl Worker {
             Ok(built) => built,
             Err(error) => return Err(error.clone()).into(),
         };
+        let done = |()| CommandResult::Printed(Value::Null);
         let result = match job {
-            Job::Ready | Job::Fetched(_) => Ok(Value::Null),
-            Job::StartingState => Ok(starting_state.clone()),
-            Job::CheckScript => check_script(runtime).await,
+            Job::Ready | Job::Fetched(_) => Ok(done(())),
+            Job::StartingState => Ok(CommandResult::State(starting_state.clone())),
+            Job::CheckScript => check_script(runtime).await.map(done),
             Job::Command(command) => match *command {
                 Command::Restart { .. } => {
-                    runtime.restart_after(end_descendants).await.map(|()| json!({}))
+                    runtime.restart_after(end_descendants).await.map(done)
                 }
                 command => execute(runtime, command).await,
             },
@@ -229,11 +230,11 @@ impl Worker {
     }
 }
 
-async fn check_script(runtime: &TestRuntime) -> Result<Value, Error> {
+async fn check_script(runtime: &TestRuntime) -> Result<(), Error> {
     runtime.let_runs_finish().await;
     runtime.note_late_changes().await;
     let unused = runtime.model().unused();
-    let Some((position, _)) = unused.first() else { return Ok(Value::Null) };
+    let Some((position, _)) = unused.first() else { return Ok(()) };
     let failure = runtime.read(|trace| verdict::unused_replies(&unused, trace));
     Err(Error::invalid(failure.title)
         .detail("position", *position)

@@ -10,7 +10,7 @@ use super::live::{Live, OnRecorded, Upstream};
 use super::log::Log;
 use super::process::{Process, WorkerExit};
 use super::protocol::{Executed, Job};
-use crate::driver::verbs::{Command, LogQuery};
+use crate::driver::verbs::{Command, CommandResult, LogQuery};
 use crate::error::{Code, Error};
 use crate::scratch::{dir_in, home_in};
 use mock::serving::lock;
@@ -58,13 +58,17 @@ impl Session {
             Command::Logs(query) => self.logs(query.clone()).await.into(),
             Command::Restart { keep_data: false } => {
                 let restarted = self.restart().await;
-                restarted.map(|()| json!({ "generation": self.generation(), "previousGeneration": previous })).into()
+                let json =
+                    json!({ "generation": self.generation(), "previousGeneration": previous });
+                restarted.map(|()| CommandResult::Printed(json)).into()
             }
             Command::Restart { keep_data: true } => {
                 let executed = self.work(&job, "restart").await;
-                let result =
-                    executed.result.map(|_| json!({ "generation": previous, "keptData": true }));
-                Executed { result, ..executed }
+                let json = json!({ "generation": previous, "keptData": true });
+                Executed {
+                    result: executed.result.and(Ok(CommandResult::Printed(json))),
+                    ..executed
+                }
             }
             _ => self.work(&job, command.verb()).await,
         }
@@ -125,10 +129,10 @@ impl Session {
     }
 
     pub(crate) async fn starting_state(&self) -> Value {
-        self.work(&Job::StartingState, "state").await.result.unwrap_or_default()
+        self.work(&Job::StartingState, "state").await.result.map_or_default(|it| it.to_json())
     }
 
-    async fn logs(&self, mut query: LogQuery) -> Result<Value, Error> {
+    async fn logs(&self, mut query: LogQuery) -> Result<CommandResult, Error> {
         if lock(&self.current).process.is_none() {
             // What the app prints as it starts is worth reading even if it then fails.
             self.ready().await.ok();
@@ -136,8 +140,8 @@ impl Session {
         if query.cursor.as_deref() == Some("last") {
             query.cursor = lock(&self.current).log_cursor.clone();
         }
-        let page = self.log.query(&query)?;
-        lock(&self.current).log_cursor = page["nextCursor"].as_str().map(str::to_owned);
+        let (page, cursor) = self.log.query(&query)?;
+        lock(&self.current).log_cursor = Some(cursor);
         Ok(page)
     }
 

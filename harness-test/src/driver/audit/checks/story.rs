@@ -66,7 +66,7 @@ fn completed() -> End {
 }
 
 fn step(result: Result<Value, Error>) -> WalkStep {
-    WalkStep { line: String::new(), words: Vec::new(), events: Default::default(), result }
+    WalkStep { words: Vec::new(), events: Default::default(), result }
 }
 
 pub(super) fn target() -> Target {

@@ -8,6 +8,8 @@ use rstest::rstest;
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::{entries, prune};
+
 fn store() -> (TempDir, Store) {
     let folder = TempDir::new().unwrap();
     let store = Store::at(folder.path().to_owned());
@@ -40,8 +42,8 @@ fn writers_that_overlap_keep_one_chain() {
     });
     let trace = StoredTrace::read(shared.path()).unwrap();
     assert!(trace.damage.is_empty(), "{:?}", trace.damage);
-    assert_eq!(trace.commands().len(), 200);
-    for command in trace.commands() {
+    assert_eq!(entries(&trace).len(), 200);
+    for command in entries(&trace) {
         assert_eq!(command.result.unwrap().value["of"], command.issued.words.join(" "));
     }
 }
@@ -60,7 +62,7 @@ fn a_line_that_is_torn_anywhere_loses_no_other() {
         add(&TraceWriter::open(journal.path()).unwrap(), "personas");
 
         let trace = StoredTrace::read(journal.path()).unwrap();
-        let verbs: Vec<_> = trace.commands().iter().map(|it| it.issued.words.join(" ")).collect();
+        let verbs: Vec<_> = entries(&trace).iter().map(|it| it.issued.words.join(" ")).collect();
         assert_eq!(verbs, ["state", "personas"]);
         assert_eq!(
             Vec::from_iter(trace.damage.iter().map(|it| (it.line, it.kind))),
@@ -83,9 +85,11 @@ fn a_recorded_reply_goes_ahead_of_its_command(
     for (line, outcome, reply) in commands {
         let id = journal.command(&words(line), Path::new("")).unwrap();
         reply.split_whitespace().for_each(|reply| journal.recorded(0, words(reply)).unwrap());
-        journal.result(id, &Ok(json!({ "runId": "r1", "outcome": outcome }))).unwrap();
+        let identity = json!({ "user": "u", "scope": {} });
+        let turn = json!({ "agent": "a", "threadId": "t1", "runId": "r1", "identity": identity, "outcome": outcome });
+        journal.result(id, &Ok(turn)).unwrap();
     }
-    let commands = StoredTrace::read(journal.path()).unwrap().commands();
+    let commands = entries(&StoredTrace::read(journal.path()).unwrap());
     let lines: Vec<_> = commands.iter().map(|command| command.issued.words.join(" ")).collect();
     assert_eq!(lines.join(", "), expected);
 }
@@ -103,8 +107,21 @@ fn work_that_was_never_promoted_is_kept_longer_and_goes_with_a_warning() {
             add(&journal, "send a Again");
         }
     }
-    let warnings = store.prune_journals();
+    let warnings = prune(&store);
     assert_eq!(store.generations(), Vec::from_iter([3, 5].into_iter().chain(153..=202)));
     assert_eq!(warnings.len(), 1);
     assert!(warnings[0].contains("generation 1, which was never promoted"), "{warnings:?}");
+}
+
+#[test]
+fn replies_that_overtook_each_other_are_in_the_order_of_their_requests() {
+    let lines = json!([
+        { "seq": 1, "command": { "words": ["send"], "base": "" } },
+        { "seq": 2, "recorded": { "words": ["fast"], "asked": 1 } },
+        { "seq": 3, "recorded": { "words": ["slow"], "asked": 0 } },
+    ]);
+    let (path, damage, values) = Default::default();
+    let trace = StoredTrace { path, lines: serde_json::from_value(lines).unwrap(), damage, values };
+    let words: Vec<_> = entries(&trace).into_iter().flat_map(|it| it.issued.words).collect();
+    assert_eq!(words, ["slow", "fast", "send"]);
 }
