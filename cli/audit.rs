@@ -10,11 +10,11 @@ use harness_test::{Error, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::files::cannot;
-use crate::output::{Output, say_in_colour};
+use crate::output::{OutputFormat, say_in_colour};
 use crate::project::Project;
 use crate::traces::{as_typed, write_page};
 
-pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
+pub(crate) fn run(args: AuditArgs, output: OutputFormat) -> Result<ExitCode, Error> {
     let mut command = Command::Audit(args);
     command.load(Path::new(""))?;
     let Command::Audit(args) = command else { unreachable!("loading keeps the verb") };
@@ -34,7 +34,7 @@ pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     let record = record?;
     let report = record.report();
     match output {
-        Output::Text => say_in_colour(format_args!("{report:#}")),
+        OutputFormat::Text => say_in_colour(format_args!("{report:#}")),
         _ => output.show(&serde_json::json!(report), ""),
     }
     let (store, has_passed) = (project.store(), report.verdict == Verdict::Passed);
@@ -42,7 +42,7 @@ pub(crate) fn run(args: AuditArgs, output: Output) -> Result<ExitCode, Error> {
     let kept = record.recording().save(&store, TraceKind::Audit, &args.agent, failure);
     match (kept.map_err(cannot("keep the audit's trace in", store.dir())), &args.html) {
         (kept, Some(page)) => write_page(&StoredTrace::read(&kept?)?, page)?,
-        (Ok(trace), None) if output == Output::Text => {
+        (Ok(trace), None) if output == OutputFormat::Text => {
             eprintln!("audit trace: {}", as_typed(&trace));
         }
         (Ok(_), None) => {}

@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use crate::files::{cannot, working_folder};
 use crate::journal::{Reproduction, has_changed};
 use crate::live::Provider;
-use crate::output::{Output, say};
+use crate::output::{OutputFormat, say};
 use crate::project::Project;
-use crate::supervisor::{Answer, Build, Connection, Request, newest_generation, open_log};
+use crate::supervisor::{Build, Connection, Request, Response, newest_generation, open_log};
 
 #[derive(Args)]
 pub(crate) struct Start {
@@ -33,11 +33,11 @@ pub(crate) struct Start {
 }
 
 /// `restart --replay`, which a scenario has no use for.
-pub(crate) struct Replay {
+pub(crate) struct ReplayArgs {
     generation: Option<u64>,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub(crate) fn add_to(restart: clap::Command) -> clap::Command {
         let replay = Arg::new("replay").long("replay").action(ArgAction::SetTrue);
         let generation = Arg::new("generation").long("generation").value_name("N");
@@ -79,7 +79,7 @@ impl Driver {
         &self,
         command: Command,
         words: Vec<String>,
-        output: Output,
+        output: OutputFormat,
     ) -> Result<ExitCode, Error> {
         let answer = match &command {
             Command::Logs(query) => self.unasked(self.logs(query)),
@@ -88,11 +88,11 @@ impl Driver {
                 command.clone(),
                 words,
                 &working_folder()?,
-                (output == Output::Ndjson).then_some(&|event| say(event)),
+                (output == OutputFormat::Ndjson).then_some(&|event| say(event)),
             ),
         };
         let status = show(&answer, output, |result| readable(&command, result, false));
-        if let (Ok(result), Output::Text) = (&answer.result, output) {
+        if let (Ok(result), OutputFormat::Text) = (&answer.result, output) {
             next_steps(result).for_each(|help| eprintln!("{}", printable(help)));
         }
         Ok(status)
@@ -105,7 +105,7 @@ impl Driver {
         words: Vec<String>,
         base: &Path,
         on_event: Option<&dyn Fn(&str)>,
-    ) -> Answer {
+    ) -> Response {
         match command.load(base).and_then(|()| self.build()) {
             Ok(build) => self.run_built(build, command, words, base, on_event),
             Err(refusal) => self.unasked(Err(refusal)),
@@ -120,22 +120,22 @@ impl Driver {
         words: Vec<String>,
         base: &Path,
         on_event: Option<&dyn Fn(&str)>,
-    ) -> Answer {
+    ) -> Response {
         let (command, base, stream) = (Box::new(command), base.to_owned(), on_event.is_some());
         self.ask(&Request::Run { build, command, words, base, stream }, on_event.unwrap_or(&|_| ()))
     }
 
-    pub(crate) fn start(&self, args: Start, output: Output) -> Result<ExitCode, Error> {
+    pub(crate) fn start(&self, args: Start, output: OutputFormat) -> Result<ExitCode, Error> {
         let (live, idle) = (args.live.as_deref().map(Provider::at).transpose()?, args.idle_timeout);
         Ok(self.show_status(self.built(|build| Request::Start { build, live, idle }), output))
     }
 
-    pub(crate) fn status(&self, output: Output) -> ExitCode {
+    pub(crate) fn status(&self, output: OutputFormat) -> ExitCode {
         let idle = || self.unasked(Ok(Printed(json!({ "running": false }))));
         self.show_status(self.if_running(&Request::Status).unwrap_or_else(idle), output)
     }
 
-    pub(crate) fn stop(&self, output: Output) -> ExitCode {
+    pub(crate) fn stop(&self, output: OutputFormat) -> ExitCode {
         let answer = self.if_running(&Request::Stop);
         let text = if answer.is_some() { "stopped" } else { "no worker was running" };
         let idle = || self.unasked(Ok(Printed(json!({ "stopped": false }))));
@@ -143,7 +143,11 @@ impl Driver {
     }
 
     /// Starts a generation, and gives it the commands of an earlier one.
-    pub(crate) fn replay(&self, replay: Replay, output: Output) -> Result<ExitCode, Error> {
+    pub(crate) fn replay(
+        &self,
+        replay: ReplayArgs,
+        output: OutputFormat,
+    ) -> Result<ExitCode, Error> {
         let scratch = tempfile::tempdir().map_err(cannot("make", "a scratch folder".as_ref()))?;
         let reproduction = Reproduction::read(&self.store, replay.generation, "files")?;
         reproduction.write_files(scratch.path())?;
@@ -205,29 +209,29 @@ impl Driver {
         Ok(open_log(&self.store)?.query(query)?.0)
     }
 
-    fn built(&self, request: impl FnOnce(Build) -> Request) -> Answer {
+    fn built(&self, request: impl FnOnce(Build) -> Request) -> Response {
         match self.build() {
             Ok(build) => self.ask(&request(build), &|_| ()),
             Err(refusal) => self.unasked(Err(refusal)),
         }
     }
 
-    fn ask(&self, request: &Request, on_event: &dyn Fn(&str)) -> Answer {
+    fn ask(&self, request: &Request, on_event: &dyn Fn(&str)) -> Response {
         let answer = Connection::open(&self.store).and_then(|to| to.ask(request, on_event));
         answer.unwrap_or_else(|refusal| self.unasked(Err(refusal)))
     }
 
-    fn if_running(&self, request: &Request) -> Option<Answer> {
+    fn if_running(&self, request: &Request) -> Option<Response> {
         let answer = Connection::existing(&self.store)?.ask(request, |_| ());
         Some(answer.unwrap_or_else(|refusal| self.unasked(Err(refusal))))
     }
 
     /// An answer that did not come from a supervisor.
-    fn unasked(&self, result: Result<CommandResult, Error>) -> Answer {
-        Answer { result, generation: newest_generation(&self.store), notices: Vec::new() }
+    fn unasked(&self, result: Result<CommandResult, Error>) -> Response {
+        Response { result, generation: newest_generation(&self.store), notices: Vec::new() }
     }
 
-    fn show_status(&self, mut answer: Answer, output: Output) -> ExitCode {
+    fn show_status(&self, mut answer: Response, output: OutputFormat) -> ExitCode {
         if let Ok(Printed(status)) = &mut answer.result {
             status["generation"] = answer.generation.into();
             status["root"] = self.project.root.to_string_lossy().into();
@@ -240,11 +244,11 @@ impl Driver {
 }
 
 /// Prints an answer, with `daemon` beside the keys of its JSON. Returns its exit status.
-fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) -> ExitCode {
+fn show(answer: &Response, output: OutputFormat, text: impl FnOnce(&Value) -> String) -> ExitCode {
     answer.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
     let result = printed(&answer.result);
     let mut json = match &result {
-        Err(refusal) if output == Output::Text => return output.refuse(refusal),
+        Err(refusal) if output == OutputFormat::Text => return output.refuse(refusal),
         Err(refusal) => refusal.to_json(),
         // Only the state read can be anything else, or have a `daemon` of its own.
         Ok(state) if !state.is_object() || state.get("daemon").is_some() => {
@@ -256,7 +260,7 @@ fn show(answer: &Answer, output: Output, text: impl FnOnce(&Value) -> String) ->
     if !answer.notices.is_empty() {
         json["daemon"]["notices"] = json!(answer.notices);
     }
-    let shown = result.as_ref().ok().filter(|_| output == Output::Text);
+    let shown = result.as_ref().ok().filter(|_| output == OutputFormat::Text);
     output.show(&json, shown.map_or_default(text));
     answer
         .result

@@ -26,19 +26,19 @@ use harness_test::driver::verbs::Command;
 use harness_test::driver::worker::serve_if_worker;
 use harness_test::{App, Error};
 
-use crate::drive::{Driver, Replay};
-use crate::output::{Output, say, say_in_colour};
+use crate::drive::{Driver, ReplayArgs};
+use crate::output::{OutputFormat, say, say_in_colour};
 
 /// Reproduce an agent's bug on the command line, and promote it into a cargo test.
 #[derive(Parser)]
 #[command(name = "cargo-harness", bin_name = "cargo harness", version)]
-#[command(mut_subcommand("restart", Replay::add_to))]
+#[command(mut_subcommand("restart", ReplayArgs::add_to))]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
     /// How to print [default: text on a terminal, and json otherwise]
     #[arg(long, global = true, value_name = "FORM")]
-    output: Option<Output>,
+    output: Option<OutputFormat>,
 }
 
 #[derive(Subcommand)]
@@ -64,7 +64,7 @@ enum Verb {
     /// Serve a file of `model` lines to a program in any language
     Serve(serve::Serve),
     #[command(flatten)]
-    Evidence(traces::Evidence),
+    Traces(traces::TraceVerb),
     /// Describe every verb
     Schema(schema::Schema),
     /// Print a shell's completions for `cargo-harness`
@@ -89,14 +89,16 @@ fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches_from(args);
     match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
         Ok((Cli { verb, output: asked }, matches)) => {
-            let output = Output::chosen(asked);
+            let output = OutputFormat::chosen(asked);
             run(verb, &matches, words, asked).unwrap_or_else(|refusal| output.refuse(&refusal))
         }
         Err(error) => {
-            let asked =
-                output_options(&words).find_map(|(_, form)| Output::from_str(form, false).ok());
-            match Output::chosen(asked) {
-                output if output != Output::Text && error.use_stderr() && !words.is_empty() => {
+            let asked = output_options(&words)
+                .find_map(|(_, form)| OutputFormat::from_str(form, false).ok());
+            match OutputFormat::chosen(asked) {
+                output
+                    if output != OutputFormat::Text && error.use_stderr() && !words.is_empty() =>
+                {
                     output.refuse(&refusal_of(&error))
                 }
                 _ if error.use_stderr() => error.exit(),
@@ -113,9 +115,9 @@ fn run(
     verb: Verb,
     matches: &ArgMatches,
     words: Vec<String>,
-    asked: Option<Output>,
+    asked: Option<OutputFormat>,
 ) -> Result<ExitCode, Error> {
-    let output = Output::chosen(asked);
+    let output = OutputFormat::chosen(asked);
     if !matches!(verb, Verb::Chat(_) | Verb::Serve(_)) {
         signals::exit_on_signal();
     }
@@ -123,7 +125,7 @@ fn run(
         Verb::Init(init) => init.run(output),
         Verb::New(new) => new.run(output),
         Verb::Test(test) => test.run(asked),
-        Verb::Shared(command) => match (*command, Replay::among(matches)) {
+        Verb::Shared(command) => match (*command, ReplayArgs::among(matches)) {
             (Command::Audit(args), _) => audit::run(args, output),
             (_, Some(replay)) => Driver::find()?.replay(replay, output),
             (command, None) => {
@@ -137,7 +139,7 @@ fn run(
         Verb::Stop => Ok(Driver::find()?.stop(output)),
         Verb::Status => Ok(Driver::find()?.status(output)),
         Verb::Serve(serve) => serve.run(),
-        Verb::Evidence(verb) => verb.run(output),
+        Verb::Traces(verb) => verb.run(output),
         Verb::Schema(schema) => Ok(schema.run(Cli::command(), output)),
         Verb::Completions { shell } => {
             let mut script = Vec::new();

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// The form of standard output.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub(crate) enum Output {
+pub(crate) enum OutputFormat {
     /// Readable text
     Text,
     /// One JSON document
@@ -20,7 +20,7 @@ pub(crate) enum Output {
     Ndjson,
 }
 
-impl Output {
+impl OutputFormat {
     /// What was asked for, or else what suits standard output.
     pub(crate) fn chosen(asked: Option<Self>) -> Self {
         asked.unwrap_or(if io::stdout().is_terminal() { Self::Text } else { Self::Json })

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Arg, Args, Command};
 use serde_json::{Value, json};
 
-use crate::output::Output;
+use crate::output::OutputFormat;
 
 #[derive(Args)]
 pub(crate) struct Schema {
@@ -15,7 +15,7 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
-    pub(crate) fn run(self, grammar: Command, output: Output) -> ExitCode {
+    pub(crate) fn run(self, grammar: Command, output: OutputFormat) -> ExitCode {
         let mut grammar = grammar.disable_help_subcommand(true);
         grammar.build();
         let verbs = grammar.get_subcommands_mut().filter(|verb| !verb.is_hide_set());

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::files::cannot;
 use crate::live::Provider;
-use crate::output::{Output, say};
+use crate::output::{OutputFormat, say};
 use crate::project::Project;
 
 #[derive(Args)]
@@ -30,12 +30,12 @@ pub(crate) struct Test {
 
 impl Test {
     /// A log of the tests is what CI wants too, so it prints JSON only if that was `asked` for.
-    pub(crate) fn run(self, asked: Option<Output>) -> Result<ExitCode, Error> {
+    pub(crate) fn run(self, asked: Option<OutputFormat>) -> Result<ExitCode, Error> {
         let provider = self.live.as_deref().map(Provider::at).transpose()?;
         let project = Project::find()?;
         let (launcher, folder) = (project.build()?, project.scenario_folder());
-        let output = asked.unwrap_or(Output::Text);
-        let finished = with_log(output == Output::Text, |arguments| match provider {
+        let output = asked.unwrap_or(OutputFormat::Text);
+        let finished = with_log(output == OutputFormat::Text, |arguments| match provider {
             Some(provider) => {
                 let upstream = provider.connect();
                 test_live(&launcher, folder, &self.paths, &upstream, self.repeat, arguments)
@@ -44,7 +44,7 @@ impl Test {
         });
         let finished = match finished.map_err(cannot("print to", "standard output".as_ref()))? {
             Ok(finished) => finished,
-            Err(failure) if output == Output::Text => {
+            Err(failure) if output == OutputFormat::Text => {
                 eprintln!("{failure}");
                 return Ok(ExitCode::FAILURE);
             }
@@ -56,7 +56,7 @@ impl Test {
             }
         };
         let failed = finished.iter().filter(|test| test.failure.is_some()).count();
-        if output != Output::Text {
+        if output != OutputFormat::Text {
             let passed = finished.len() - failed;
             output.show(&json!({ "passed": passed, "failed": failed, "tests": finished }), "");
         }

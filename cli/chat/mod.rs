@@ -23,7 +23,7 @@ use crate::drive::Driver;
 use crate::files::working_folder;
 use crate::output::name_of;
 use crate::signals::{INTERRUPTED, on_signal};
-use crate::supervisor::{Answer, Build};
+use crate::supervisor::{Build, Response};
 
 #[derive(Args)]
 pub(crate) struct Chat {
@@ -45,7 +45,7 @@ enum Input {
     Signal(u8),
     Event(Event),
     /// What came of a `send`, a `respond` or a `run`.
-    Turn(Answer),
+    Turn(Response),
 }
 
 struct Conversation {
@@ -278,7 +278,7 @@ impl Conversation {
         }
     }
 
-    fn settle(&mut self, answer: Answer) {
+    fn settle(&mut self, answer: Response) {
         self.under_way -= 1;
         let turn = self.notice(answer);
         let thread = self.transcript().and_then(Result::ok);
@@ -337,7 +337,7 @@ impl Conversation {
     }
 
     /// Shows an answer's notices, and lets go of a thread whose generation has gone.
-    fn notice(&mut self, answer: Answer) -> Result<CommandResult, Error> {
+    fn notice(&mut self, answer: Response) -> Result<CommandResult, Error> {
         answer.notices.iter().for_each(|notice| block("note", notice));
         if std::mem::replace(&mut self.generation, answer.generation) != answer.generation {
             self.forget_thread();
@@ -364,7 +364,7 @@ impl Conversation {
     }
 
     /// Runs a command that the user did not give, and so is not journalled.
-    fn look(&self, words: Vec<String>) -> Result<Answer, Error> {
+    fn look(&self, words: Vec<String>) -> Result<Response, Error> {
         let mut command = command_of(&words)?;
         command.load(&self.base)?;
         Ok(self.driver.run_built(self.build.clone(), command, Vec::new(), &self.base, None))

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use harness_test::driver::events::Event;
-use harness_test::driver::trace_file::{Issued, Record, Returned, StoredTrace};
+use harness_test::driver::trace_file::{Record, StoredCommand, StoredResult, StoredTrace};
 use harness_test::driver::verbs::TurnResult;
 use serde::Deserialize;
 
@@ -13,9 +13,9 @@ const ACTING: &[&str] = &["send", "respond", "call", "invoke", "regenerate"];
 
 /// A command of a journal.
 pub(super) struct JournalEntry {
-    pub(super) issued: Issued,
+    pub(super) issued: StoredCommand,
     /// What came of it. There is none if it never ended, or if it is a recorded `model` line.
-    pub(super) result: Option<Returned>,
+    pub(super) result: Option<StoredResult>,
     /// Whether it is a `model` line that was recorded from a live provider.
     pub(super) is_recorded: bool,
 }
@@ -39,10 +39,10 @@ pub(super) fn entries(journal: &StoredTrace) -> Vec<JournalEntry> {
                 open.insert(line.seq, groups.len());
                 groups.push((Vec::new(), journaled(issued.clone(), false)));
             }
-            Record::Result(returned) => {
-                let Some(at) = open.remove(&returned.of) else { continue };
-                groups[at].1.result = Some(returned.clone());
-                match TurnResult::from_json(&returned.value) {
+            Record::Result(stored) => {
+                let Some(at) = open.remove(&stored.of) else { continue };
+                groups[at].1.result = Some(stored.clone());
+                match TurnResult::from_json(&stored.value) {
                     Ok(it) if it.is_under_way() => runs_going.insert(it.turn.run_id),
                     Ok(it) => runs_going.remove(&it.turn.run_id),
                     Err(_) => continue,
@@ -50,7 +50,7 @@ pub(super) fn entries(journal: &StoredTrace) -> Vec<JournalEntry> {
             }
             Record::Recorded { words, asked } => {
                 let issued =
-                    Issued { words: words.clone(), base: PathBuf::new(), files: Vec::new() };
+                    StoredCommand { words: words.clone(), base: PathBuf::new(), files: Vec::new() };
                 if let Some((ahead, _)) = groups.get_mut(woke_the_app) {
                     let at = ahead.partition_point(|(earlier, _)| earlier <= asked);
                     ahead.insert(at, (*asked, journaled(issued, true)));
@@ -80,6 +80,6 @@ pub(super) fn has_unpromoted_work(journal: &StoredTrace) -> bool {
         .any(|record| matches!(record, Record::Command(issued) if is_acting(issued)))
 }
 
-fn is_acting(issued: &Issued) -> bool {
+fn is_acting(issued: &StoredCommand) -> bool {
     issued.words.first().is_some_and(|verb| ACTING.contains(&verb.as_str()))
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use harness_test::driver::changing::{steady, without_scratch_names};
 use harness_test::driver::scenario::{command_of, join};
-use harness_test::driver::trace_file::{Issued, Record, Returned, Store, StoredTrace};
+use harness_test::driver::trace_file::{Record, Store, StoredCommand, StoredResult, StoredTrace};
 use harness_test::driver::verbs::{Command, CommandResult, InvokeResult, TurnResult, printed};
 use harness_test::{Code, Error};
 use mock::messages::inline;
@@ -36,7 +36,7 @@ const TYPOS: &[Code] = &[
 pub(crate) struct Reproduction {
     pub(crate) generation: u64,
     /// They run one after another, whether or not the commands did.
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<JournalStep>,
     /// The commands that were left out, each with the reason.
     pub(crate) dropped: Vec<(String, &'static str)>,
     /// The files that the steps name, as they were then, by the paths that the steps now have.
@@ -44,13 +44,13 @@ pub(crate) struct Reproduction {
 }
 
 #[derive(Clone)]
-pub(crate) struct Step {
+pub(crate) struct JournalStep {
     pub(crate) words: Vec<String>,
     /// What it printed then, if it was given just so.
-    pub(crate) result: Option<Returned>,
+    pub(crate) result: Option<StoredResult>,
 }
 
-impl Step {
+impl JournalStep {
     /// The turn that it printed then.
     pub(crate) fn turn(&self) -> Option<TurnResult> {
         TurnResult::from_json(&self.result.as_ref()?.value).ok()
@@ -75,7 +75,7 @@ impl Reproduction {
             Self { generation, steps: Vec::new(), dropped: Vec::new(), files: BTreeMap::new() };
         let ended_at: HashMap<_, _> = (journal.lines.iter())
             .filter_map(|line| match &line.record {
-                Record::Result(returned) => Some((returned.of, line.seq)),
+                Record::Result(stored) => Some((stored.of, line.seq)),
                 _ => None,
             })
             .collect();
@@ -83,7 +83,7 @@ impl Reproduction {
         for entry in entries(&journal) {
             let command = command_of(&entry.issued.words)?;
             let result = entry.result.as_ref();
-            let code = result.and_then(Returned::refusal).map(|refusal| refusal.code());
+            let code = result.and_then(StoredResult::refusal).map(|refusal| refusal.code());
             // To ask for a real thread from another scope is a test of the boundary.
             let is_probe = code == Some(Code::UnknownThread)
                 && thread_of(&command).is_some_and(|thread| threads.contains(&thread));
@@ -100,7 +100,7 @@ impl Reproduction {
                 this.dropped.push((join(&entry.issued.words), reason));
                 continue;
             }
-            let step = Step {
+            let step = JournalStep {
                 words: this.with_own_files(&entry.issued, &journal, folder)?,
                 result: result.cloned(),
             };
@@ -117,7 +117,7 @@ impl Reproduction {
     /// The command's words, naming our copies of its files.
     fn with_own_files(
         &mut self,
-        issued: &Issued,
+        issued: &StoredCommand,
         journal: &StoredTrace,
         folder: &str,
     ) -> Result<Vec<String>, Error> {
@@ -157,7 +157,7 @@ fn choose(store: &Store, generation: Option<u64>) -> Result<(u64, StoredTrace), 
 /// Whether a command's result differs from the one `before`, in more than what any two runs would.
 pub(crate) fn has_changed(
     command: &Command,
-    before: Option<&Returned>,
+    before: Option<&StoredResult>,
     now: &Result<CommandResult, Error>,
 ) -> bool {
     let comparable = |result: &Value| steady(&without_scratch_names(&inline(result)));

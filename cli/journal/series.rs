@@ -7,11 +7,11 @@ use harness_test::Turn;
 use harness_test::driver::trace_file::{Record, Replay, StoredTrace};
 use harness_test::driver::verbs::{Command, TurnResult};
 
-use super::Step;
+use super::JournalStep;
 
 /// A command that the reproduction has.
 pub(super) struct Kept {
-    pub(super) step: Step,
+    pub(super) step: JournalStep,
     pub(super) command: Command,
     /// The part of the journal from its start to its result.
     pub(super) span: Option<Range<u64>>,
@@ -19,7 +19,7 @@ pub(super) struct Kept {
 
 /// Orders the commands. One that was still waiting when the next began now returns at once, and is
 /// waited for where it ended.
-pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
+pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<JournalStep> {
     let starts: Vec<_> = kept.iter().filter_map(|it| Some(it.span.as_ref()?.start)).collect();
     let (mut steps, mut waits) = (Vec::new(), unspoken_waits(&kept, journal));
     for Kept { mut step, command, span } in kept {
@@ -54,7 +54,7 @@ pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<Step> {
 
 /// A wait for each run that was left going, where it ended or blocked. A person types slowly enough
 /// to need none.
-fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, Step> {
+fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, JournalStep> {
     let mut left_going = HashMap::<_, Vec<_>>::new();
     for Kept { step, command, span } in kept {
         let (Some(result), Some(span)) = (step.turn(), span) else { continue };
@@ -79,11 +79,11 @@ fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, Step> {
     waits
 }
 
-fn wait_for(Turn { agent, thread_id, run_id, identity, .. }: &Turn) -> Step {
+fn wait_for(Turn { agent, thread_id, run_id, identity, .. }: &Turn) -> JournalStep {
     let mut words = Vec::from(["run", agent, thread_id, run_id, "--wait"].map(str::to_owned));
     words.extend(match &identity.persona {
         Some(persona) => ["--as".into(), persona.clone()],
         None => [format!("--user={}", identity.user), format!("--scope={}", identity.scope)],
     });
-    Step { words, result: None }
+    JournalStep { words, result: None }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use self::rehearse::{Rehearsed, rehearse};
 use crate::files::{cannot, keep_existing, replace, shown};
 use crate::journal::Reproduction;
-use crate::output::Output;
+use crate::output::OutputFormat;
 use crate::project::Project;
 use crate::scaffold::Name;
 use crate::supervisor::last_launcher;
@@ -47,7 +47,7 @@ struct Draft<'a> {
 }
 
 impl Promote {
-    pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
+    pub(crate) fn run(self, output: OutputFormat) -> Result<ExitCode, Error> {
         let project = Project::find()?;
         let path = match self.rust {
             true => rust::path_for(&project, &self.name)?,
@@ -124,7 +124,7 @@ impl Draft<'_> {
         })
     }
 
-    fn report(&self, written: &[PathBuf], output: Output) {
+    fn report(&self, written: &[PathBuf], output: OutputFormat) {
         let Reproduction { generation, dropped, .. } = &self.reproduction;
         let written: Vec<_> = written.iter().map(|path| shown(path)).collect();
         let lines_where = |holds: fn(&&Rehearsed) -> bool| -> Vec<_> {

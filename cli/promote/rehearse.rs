@@ -8,7 +8,7 @@ use harness_test::driver::worker::{Launcher, Log, Session};
 use harness_test::{Error, Trouble, TroubleKind};
 
 use crate::files::cannot;
-use crate::journal::{Reproduction, Step, has_changed};
+use crate::journal::{JournalStep, Reproduction, has_changed};
 
 /// The troubles that fail a test which does not name them.
 const FAILING: [TroubleKind; 5] = [
@@ -21,7 +21,7 @@ const FAILING: [TroubleKind; 5] = [
 
 pub(super) struct Rehearsed {
     /// Its words, and its result in the journal.
-    pub(super) journaled: Step,
+    pub(super) journaled: JournalStep,
     /// With its JSON files read. Its attachments are gone.
     pub(super) command: Command,
     pub(super) result: Result<CommandResult, Error>,

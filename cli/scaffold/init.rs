@@ -12,7 +12,7 @@ use super::adapter::Adapter;
 use super::manifest::{Manifest, Source};
 use super::{FIRST_AGENT, greeting};
 use crate::files::{read, replace, shown, working_folder};
-use crate::output::Output;
+use crate::output::OutputFormat;
 use crate::project::{CONFIG, MANIFEST, Target, manifest_in, members};
 
 const APP: &str = include_str!("templates/app.rs");
@@ -69,7 +69,7 @@ impl Written {
 }
 
 impl Init {
-    pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
+    pub(crate) fn run(self, output: OutputFormat) -> Result<ExitCode, Error> {
         let (here, mut written) = (working_folder()?, Written::default());
         let mut misfit = None;
         match self.protocol {

@@ -16,7 +16,7 @@ use toml_edit::DocumentMut;
 
 pub(crate) use self::init::Init;
 use crate::files::{keep_existing, replace, shown};
-use crate::output::Output;
+use crate::output::OutputFormat;
 use crate::project::{CONFIG, Project};
 
 /// The name of the agent that `init` writes.
@@ -60,7 +60,7 @@ pub(crate) struct New {
 }
 
 impl New {
-    pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
+    pub(crate) fn run(self, output: OutputFormat) -> Result<ExitCode, Error> {
         let project = Project::find()?;
         let path = self.name.scenario_in(&project);
         if !self.force {

@@ -14,7 +14,9 @@ use harness_test::driver::trace_file::Store;
 use harness_test::{Code, Error};
 use mock::serving::lock;
 
-use super::protocol::{Answer, PRIVATE_FOLDER, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
+use super::protocol::{
+    PRIVATE_FOLDER, PROTOCOL, Reply, Request, Response, SOCKET, SUPERVISE, line,
+};
 use crate::files::{cannot, this_program};
 
 /// A supervisor that has greeted us, and waits for a request.
@@ -70,7 +72,7 @@ impl Connection {
         mut self,
         request: &Request,
         mut on_event: impl FnMut(&str),
-    ) -> Result<Answer, Error> {
+    ) -> Result<Response, Error> {
         let request_line = line(request).map_err(|error| Error::invalid(error.to_string()))?;
         // If this fails, so does the read.
         self.0.get_mut().write_all(&request_line).ok();
@@ -88,7 +90,7 @@ impl Connection {
         };
         loop {
             match self.next() {
-                Some(Ok(Reply::Answer(answer))) => return Ok(answer),
+                Some(Ok(Reply::Response(answer))) => return Ok(answer),
                 Some(Ok(Reply::Event(event))) => on_event(&event),
                 Some(Ok(Reply::Greeting(_))) => {}
                 Some(Err(error)) => {

@@ -65,12 +65,12 @@ pub(super) enum Reply {
     /// With the supervisor's [`PROTOCOL`].
     Greeting(u64),
     Event(String),
-    Answer(Answer),
+    Response(Response),
 }
 
 /// What came of a [`Request`].
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct Response {
     pub(crate) result: Result<CommandResult, Error>,
     pub(crate) generation: u64,
     /// What the user must be told, such as that the threads went with the last generation.

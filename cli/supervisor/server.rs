@@ -22,7 +22,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio::task::{JoinSet, LocalSet};
 
 use super::generation::Generation;
-use super::protocol::{Answer, Build, PROTOCOL, Reply, Request, SOCKET, SUPERVISE, line};
+use super::protocol::{Build, PROTOCOL, Reply, Request, Response, SOCKET, SUPERVISE, line};
 use super::watch::Stamps;
 use super::{newest_generation, open_log};
 use crate::journal::prune;
@@ -132,10 +132,10 @@ impl Supervisor {
             }
         };
         tokio::join!(answering, streaming).1?;
-        socket.write_all(&line(&answer.map(Reply::Answer))?).await
+        socket.write_all(&line(&answer.map(Reply::Response))?).await
     }
 
-    async fn answer(&self, request: Request, listener: UnboundedSender<String>) -> Answer {
+    async fn answer(&self, request: Request, listener: UnboundedSender<String>) -> Response {
         let (mut notices, mut ran_in) = (Vec::new(), None);
         let result = async {
             match request {
@@ -165,7 +165,7 @@ impl Supervisor {
             }
         }
         .await;
-        Answer {
+        Response {
             result,
             generation: ran_in.unwrap_or_else(|| newest_generation(&self.store)),
             notices,

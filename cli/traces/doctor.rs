@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::as_typed;
 use super::timeline::Timeline;
-use crate::output::Output;
+use crate::output::OutputFormat;
 
 #[derive(Serialize)]
 struct Failure<'a> {
@@ -17,7 +17,7 @@ struct Failure<'a> {
 }
 
 /// Returns whether there was nothing to report.
-pub(super) fn run(trace: &StoredTrace, output: Output) -> bool {
+pub(super) fn run(trace: &StoredTrace, output: OutputFormat) -> bool {
     let timeline = Timeline::of(trace);
     let failures = failures(&timeline);
     // Whether a line that can be read is the one that was written is for `verify` to say.

@@ -16,11 +16,11 @@ use harness_test::driver::trace_file::{Store, StoredTrace, TraceKind};
 
 pub(crate) use self::page::write_page;
 use crate::files::working_folder;
-use crate::output::Output;
+use crate::output::OutputFormat;
 use crate::project::Project;
 
 #[derive(Subcommand)]
-pub(crate) enum Evidence {
+pub(crate) enum TraceVerb {
     /// Show a stored trace: its events, a timeline, or one HTML page
     Trace(show::Show),
     /// Count a trace's failures and its unreadable lines
@@ -40,8 +40,8 @@ pub(crate) struct Which {
     generation: Option<u64>,
 }
 
-impl Evidence {
-    pub(crate) fn run(self, output: Output) -> Result<ExitCode, Error> {
+impl TraceVerb {
+    pub(crate) fn run(self, output: OutputFormat) -> Result<ExitCode, Error> {
         let is_sound = match self {
             Self::Trace(show) => show.run(output).map(|()| true)?,
             Self::Doctor(which) => doctor::run(&which.read()?, output),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::verify::Verified;
 use super::{as_typed, store};
-use crate::output::Output;
+use crate::output::OutputFormat;
 
 #[derive(Args)]
 pub(crate) struct Outcomes {
@@ -39,7 +39,7 @@ struct Tally {
 }
 
 impl Outcomes {
-    pub(super) fn run(self, output: Output) -> Result<(), Error> {
+    pub(super) fn run(self, output: OutputFormat) -> Result<(), Error> {
         let files =
             if self.files.is_empty() { store()?.traces(&[TraceKind::Live]) } else { self.files };
         let (mut overall, mut left_out) = (Tally::default(), Vec::new());

@@ -10,9 +10,9 @@ use harness_test::{Change, Error};
 use mock::messages::{count, printable, shorten};
 use serde_json::json;
 
-use super::timeline::{Noted, Timeline};
+use super::timeline::{Located, Timeline};
 use super::{Which, as_typed, store, write_page};
-use crate::output::{Output, say};
+use crate::output::{OutputFormat, say};
 
 /// The most characters of a row that a terminal is shown.
 const LONGEST_ROW: usize = 600;
@@ -47,7 +47,7 @@ enum Format {
 }
 
 impl Show {
-    pub(super) fn run(self, output: Output) -> Result<(), Error> {
+    pub(super) fn run(self, output: OutputFormat) -> Result<(), Error> {
         if self.list {
             return list(output);
         }
@@ -64,8 +64,8 @@ impl Show {
             (_, Some(pointer), _) => changes(&timeline, &pointer, output),
             _ if self.files => files(&trace, output),
             (.., Some(Format::Pretty)) => say(printable(&pretty(&timeline))),
-            (.., None) if output == Output::Text => say(printable(&pretty(&timeline))),
-            _ => trace.lines.iter().for_each(|line| Output::Ndjson.show(&json!(line), "")),
+            (.., None) if output == OutputFormat::Text => say(printable(&pretty(&timeline))),
+            _ => trace.lines.iter().for_each(|line| OutputFormat::Ndjson.show(&json!(line), "")),
         }
         if !timeline.damage.is_empty() {
             let faults = count(timeline.damage.len(), "fault", "faults");
@@ -106,9 +106,9 @@ fn pretty(timeline: &Timeline<'_>) -> String {
     text
 }
 
-fn changes(timeline: &Timeline<'_>, pointer: &str, output: Output) {
+fn changes(timeline: &Timeline<'_>, pointer: &str, output: OutputFormat) {
     let (mut found, mut lines) = (Vec::new(), Vec::new());
-    for Noted { line, run, it } in timeline.sections.iter().flat_map(|section| &section.changes) {
+    for Located { line, run, it } in timeline.sections.iter().flat_map(|section| &section.changes) {
         let Some(change) = at(it, pointer) else { continue };
         lines.push(format!(
             "line {line}, {}: {change}",
@@ -131,7 +131,7 @@ fn at(change: &Change, pointer: &str) -> Option<Change> {
     (from != to).then(|| Change { path: pointer.to_owned(), from, to })
 }
 
-fn files(trace: &StoredTrace, output: Output) {
+fn files(trace: &StoredTrace, output: OutputFormat) {
     let named = trace.lines.iter().flat_map(|line| match &line.record {
         Record::Command(issued) => &issued.files[..],
         _ => &[],
@@ -149,7 +149,7 @@ fn files(trace: &StoredTrace, output: Output) {
     output.show(&json!({ "files": entries }), or_none(&lines));
 }
 
-fn list(output: Output) -> Result<(), Error> {
+fn list(output: OutputFormat) -> Result<(), Error> {
     let paths: Vec<_> =
         store()?.traces(&TraceKind::ALL).iter().map(|path| as_typed(path)).collect();
     output.show(&json!({ "traces": paths }), or_none(&paths));

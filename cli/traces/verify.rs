@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use harness_test::driver::events::{Event, RunKey};
 use harness_test::driver::scenario::{REDACTED, recheck};
-use harness_test::driver::trace_file::{Line, Record, Replay, Returned, StoredTrace, TraceKind};
+use harness_test::driver::trace_file::{
+    Record, Replay, StoredResult, StoredTrace, TraceKind, TraceLine,
+};
 use harness_test::driver::verbs::{TurnField, TurnResult};
 use harness_test::{AuditReport, Change, Turn, Verdict};
 use mock::messages::{brief, count};
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::as_typed;
-use crate::output::Output;
+use crate::output::OutputFormat;
 
 /// What was checked, and what did not hold.
 #[derive(Default, Serialize)]
@@ -31,7 +33,7 @@ pub(super) struct Problem {
 }
 
 /// Returns whether all of it held.
-pub(super) fn run(trace: &StoredTrace, output: Output) -> bool {
+pub(super) fn run(trace: &StoredTrace, output: OutputFormat) -> bool {
     let (verified, file) = (Verified::of(trace), as_typed(&trace.path));
     let is_sound = verified.problems.is_empty();
     let problems =
@@ -98,7 +100,7 @@ impl<'a> Checker<'a> {
         self.verified.problems.push(Problem { line, message });
     }
 
-    fn check(&mut self, line: &'a Line) -> Result<(), String> {
+    fn check(&mut self, line: &'a TraceLine) -> Result<(), String> {
         match &line.record {
             Record::Generation(_) | Record::Walk(_) => {
                 (self.replay, self.shown) = Default::default()
@@ -114,7 +116,7 @@ impl<'a> Checker<'a> {
                     self.trace.file(&file.sha256).map_err(|error| error.to_string())?;
                 }
             }
-            Record::Result(returned) => self.check_result(returned)?,
+            Record::Result(stored) => self.check_result(stored)?,
             Record::Expect { words, dir, passed } => {
                 let result = self.last_result.unwrap_or(&Value::Null);
                 let checked = recheck(words, result, dir);
@@ -153,7 +155,7 @@ impl<'a> Checker<'a> {
 
     fn check_result(
         &mut self,
-        Returned { of, refused, value }: &'a Returned,
+        StoredResult { of, refused, value }: &'a StoredResult,
     ) -> Result<(), String> {
         let started = self.open.remove(of).ok_or("the result is of no command")?;
         let at = self.trace.lines.partition_point(|line| line.number < started);

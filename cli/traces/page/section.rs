@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::html::Html;
 use crate::output::name_of;
-use crate::traces::timeline::{Ask, Noted, Row, Section, Tone};
+use crate::traces::timeline::{Located, Row, Section, ShownAsk, Tone};
 
 /// Text of more characters than this is folded away.
 const LONGEST_UNFOLDED: usize = 220;
@@ -110,20 +110,20 @@ fn folded(html: &mut Html, short: &str, whole: impl FnOnce() -> String) {
 }
 
 /// A card's heading, with where its subject is in the trace.
-fn heading<T>(html: &mut Html, title: &str, noted: &Noted<T>) {
+fn heading<T>(html: &mut Html, title: &str, located: &Located<T>) {
     html.within("h4", |html| {
         html.text(title);
-        let run = noted.run.as_ref().map_or_default(|run| format!("run {run} · "));
-        html.leaf("small", &format!("{run}line {}", noted.line));
+        let run = located.run.as_ref().map_or_default(|run| format!("run {run} · "));
+        html.leaf("small", &format!("{run}line {}", located.line));
     });
 }
 
-fn ask(html: &mut Html, noted: &Noted<Ask>, rows: &[Row]) {
-    let Ask { event, input, sequel } = &noted.it;
+fn ask(html: &mut Html, located: &Located<ShownAsk>, rows: &[Row]) {
+    let ShownAsk { event, input, sequel } = &located.it;
     let question = &event.question;
     html.within("article", |html| {
         let (tool, name, id) = (&event.tool, &question.suspend_name, &event.id);
-        heading(html, &format!("{tool} asks for {name} ({id})"), noted);
+        heading(html, &format!("{tool} asks for {name} ({id})"), located);
         html.within("dl", |html| {
             html.field("shown", |html| {
                 html.leaf("pre.shown", &shorten(&pretty(&question.payload), LONGEST_SHOWN));
@@ -140,11 +140,11 @@ fn ask(html: &mut Html, noted: &Noted<Ask>, rows: &[Row]) {
     });
 }
 
-fn request(html: &mut Html, (at, noted): (usize, &Noted<Arc<RequestDelta>>)) {
-    let request = &noted.it;
+fn request(html: &mut Html, (at, located): (usize, &Located<Arc<RequestDelta>>)) {
+    let request = &located.it;
     let kind = if request.side { "Side call" } else { "Request" };
     html.within("article", |html| {
-        heading(html, &format!("{kind} {} to {}", at + 1, request.model), noted);
+        heading(html, &format!("{kind} {} to {}", at + 1, request.model), located);
         html.within("dl", |html| {
             html.field("system", |html| match &request.system {
                 Some(prompt) => value(html, &json!(prompt)),
@@ -190,10 +190,10 @@ fn part(html: &mut Html, role: &str, part: &Part) {
     html.field(&format!("{role}{does}"), |html| value(html, &what));
 }
 
-fn change(html: &mut Html, noted: &Noted<Change>) {
-    let (Change { path, from, to }, described) = (&noted.it, noted.it.to_string());
+fn change(html: &mut Html, located: &Located<Change>) {
+    let (Change { path, from, to }, described) = (&located.it, located.it.to_string());
     html.within("article", |html| {
-        heading(html, if path.is_empty() { "the whole state" } else { path }, noted);
+        heading(html, if path.is_empty() { "the whole state" } else { path }, located);
         // Text of several lines, such as a file, is described by a diff under its path.
         if let Some(diff) = described.strip_prefix(&format!("{path}:\n")) {
             return shorten(diff, LONGEST_SHOWN).lines().for_each(|line| diff_line(html, line));

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use harness_test::driver::events::{CallKey, End, Event, RunKey, SentMessage};
-use harness_test::driver::trace_file::{Line, Replay, Replayed, Walked};
+use harness_test::driver::trace_file::{Replay, Replayed, TraceLine, WalkHeader};
 use harness_test::{Answer, Change, Part, ToolState};
 use mock::messages::count;
 use mock::serving::{Completion, Fault};
 use serde_json::Value;
 
-use super::{Ask, Noted, Row, Section, Tone};
+use super::{Located, Row, Section, ShownAsk, Tone};
 
 type Headings = Vec<Rc<str>>;
 
@@ -28,19 +28,19 @@ pub(super) struct SectionWriter<'a> {
 }
 
 impl<'a> SectionWriter<'a> {
-    pub(super) fn new(title: String, walk: Option<&'a Walked>) -> Self {
+    pub(super) fn new(title: String, walk: Option<&'a WalkHeader>) -> Self {
         Self { section: Section { title, walk, ..Section::default() }, ..Self::default() }
     }
 
     /// Returns the row's index.
-    pub(super) fn add(&mut self, line: &Line, under: Headings, row: Row) -> usize {
+    pub(super) fn add(&mut self, line: &TraceLine, under: Headings, row: Row) -> usize {
         let clock = line.time.as_deref().and_then(|time| time.get(11..23)).unwrap_or_default();
         self.section.rows.push(Row { line: line.number, clock: clock.into(), under, ..row });
         self.section.rows.len() - 1
     }
 
     /// The replay has checked the event's keys, so those that index a list here are in it.
-    pub(super) fn follow(&mut self, line: &Line, event: &Value) -> Result<(), String> {
+    pub(super) fn follow(&mut self, line: &TraceLine, event: &Value) -> Result<(), String> {
         let Replayed { event, run, call, request } = self.replay.record(event)?;
         if let Event::ModelAsked(_) | Event::CallReported { .. } | Event::RunEnded { .. } = event
             && let Some(run) = run
@@ -54,7 +54,7 @@ impl<'a> SectionWriter<'a> {
         });
         match &event {
             Event::ModelAsked(asked) => {
-                self.section.requests.push(self.noted(line, run, asked.clone()))
+                self.section.requests.push(self.located(line, run, asked.clone()))
             }
             Event::ModelReplied { completion, .. } => self.reply(line, completion, run, &under),
             Event::StateChanged { changes, .. } => {
@@ -66,8 +66,8 @@ impl<'a> SectionWriter<'a> {
             Event::Asked(asked) => {
                 let input = call.map(|call| self.replay.call(call).input);
                 self.ask_of_call.extend(call.map(|call| (call, self.section.asks.len())));
-                let ask = Ask { event: asked.clone(), input, sequel: Vec::new() };
-                self.section.asks.push(self.noted(line, run, ask));
+                let ask = ShownAsk { event: asked.clone(), input, sequel: Vec::new() };
+                self.section.asks.push(self.located(line, run, ask));
             }
             _ => {}
         }
@@ -83,11 +83,17 @@ impl<'a> SectionWriter<'a> {
         Ok(())
     }
 
-    fn noted<T>(&self, line: &Line, run: Option<RunKey>, it: T) -> Noted<T> {
-        Noted { line: line.number, run: run.map(|run| self.replay.run_id(run).to_owned()), it }
+    fn located<T>(&self, line: &TraceLine, run: Option<RunKey>, it: T) -> Located<T> {
+        Located { line: line.number, run: run.map(|run| self.replay.run_id(run).to_owned()), it }
     }
 
-    fn reply(&mut self, line: &Line, reply: &Completion, run: Option<RunKey>, step: &Headings) {
+    fn reply(
+        &mut self,
+        line: &TraceLine,
+        reply: &Completion,
+        run: Option<RunKey>,
+        step: &Headings,
+    ) {
         for part in &reply.parts {
             let mut under = step.clone();
             let row = match (part, run) {
@@ -118,7 +124,7 @@ impl<'a> SectionWriter<'a> {
     }
 
     /// Adds a row for each call whose end has shown: the `reported` one, or else any of the run's.
-    fn end_calls(&mut self, line: &Line, run: RunKey, reported: Option<CallKey>) {
+    fn end_calls(&mut self, line: &TraceLine, run: RunKey, reported: Option<CallKey>) {
         let open = self.open_calls.entry(run).or_default();
         let calls = match reported {
             Some(call) => Vec::from_iter(open.get(&call).copied()),
@@ -149,7 +155,7 @@ impl<'a> SectionWriter<'a> {
 
     fn changes(
         &mut self,
-        line: &Line,
+        line: &TraceLine,
         label: &str,
         changes: &[Change],
         run: Option<RunKey>,
@@ -157,7 +163,7 @@ impl<'a> SectionWriter<'a> {
     ) {
         for change in changes {
             self.add(line, under.clone(), Row::new(Tone::Change, label).text(change.to_string()));
-            self.section.changes.push(self.noted(line, run, change.clone()));
+            self.section.changes.push(self.located(line, run, change.clone()));
         }
     }
 }

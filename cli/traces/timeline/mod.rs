@@ -9,7 +9,7 @@ use std::sync::Arc;
 use harness_test::driver::events::{AskEvent, RequestDelta};
 use harness_test::driver::scenario::join;
 use harness_test::driver::trace_file::{
-    Damage, DamageKind, Line, Record, Returned, StoredTrace, Walked,
+    Damage, DamageKind, Record, StoredResult, StoredTrace, TraceLine, WalkHeader,
 };
 use harness_test::driver::verbs::TurnResult;
 use harness_test::{AuditReport, Change, Code};
@@ -36,21 +36,21 @@ pub(super) struct Timeline<'a> {
 #[derive(Default)]
 pub(super) struct Section<'a> {
     pub(super) title: String,
-    pub(super) walk: Option<&'a Walked>,
+    pub(super) walk: Option<&'a WalkHeader>,
     pub(super) rows: Vec<Row>,
-    pub(super) asks: Vec<Noted<Ask>>,
-    pub(super) requests: Vec<Noted<Arc<RequestDelta>>>,
-    pub(super) changes: Vec<Noted<Change>>,
+    pub(super) asks: Vec<Located<ShownAsk>>,
+    pub(super) requests: Vec<Located<Arc<RequestDelta>>>,
+    pub(super) changes: Vec<Located<Change>>,
 }
 
 /// A thing, the line that it is on, and the id of its run.
-pub(super) struct Noted<T> {
+pub(super) struct Located<T> {
     pub(super) line: usize,
     pub(super) run: Option<String>,
     pub(super) it: T,
 }
 
-pub(super) struct Ask {
+pub(super) struct ShownAsk {
     pub(super) event: Arc<AskEvent>,
     /// What the model passed to the tool that asks.
     pub(super) input: Option<Value>,
@@ -135,7 +135,7 @@ impl<'a> Timeline<'a> {
     /// Returns the writer of the next section, if the line starts one.
     fn read(
         &mut self,
-        line: &'a Line,
+        line: &'a TraceLine,
         writer: &mut SectionWriter<'a>,
     ) -> Option<SectionWriter<'a>> {
         let mut row = None;
@@ -154,7 +154,7 @@ impl<'a> Timeline<'a> {
             Record::Command(issued) => {
                 row = Some(Row::new(Tone::Command, "$").text(join(&issued.words)));
             }
-            Record::Result(returned) => row = result_row(returned),
+            Record::Result(stored) => row = result_row(stored),
             Record::Expect { words, passed, .. } => {
                 let verdict = match passed {
                     true => Row::new(Tone::Good, "passed"),
@@ -182,7 +182,7 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn result_row(stored: &Returned) -> Option<Row> {
+fn result_row(stored: &StoredResult) -> Option<Row> {
     if let Some(refusal) = stored.refusal() {
         let code = refusal.code_name();
         let row = match refusal.code() {

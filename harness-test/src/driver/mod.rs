@@ -12,9 +12,7 @@ pub mod worker;
 
 /// The events that a trace stores and a worker sends.
 pub mod events {
-    pub use crate::event_log::{
-        AskEvent, AskKey, CallKey, End, Event, RequestDelta, RunKey, SentMessage,
-    };
+    pub use crate::event_log::{AskEvent, CallKey, End, Event, RequestDelta, RunKey, SentMessage};
 }
 
 /// JSON as the verbs take and give it.

@@ -1,7 +1,7 @@
 //! The lines of a trace file, as `docs/traces.md` describes them.
 //!
 //! Users keep these files, so a type here may gain an optional field and change in no other way.
-//! None of them holds a type from another room.
+//! None of them holds a type from another module.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ const SEAL: &str = r#","hash":""#;
 
 /// A line, with its large values back in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
+pub struct TraceLine {
     /// Its number in the file, from 1.
     #[serde(skip)]
     pub number: usize,
@@ -42,9 +42,9 @@ pub enum Record {
     /// Something that happened in the app.
     Event(Value),
     /// A command began.
-    Command(Issued),
+    Command(StoredCommand),
     /// A command ended.
-    Result(Returned),
+    Result(StoredResult),
     /// A live provider's reply, as the `model` line that replays it.
     Recorded {
         /// The line's words, `model` first.
@@ -72,11 +72,11 @@ pub enum Record {
     /// What an audit was asked to do.
     Audit(Value),
     /// The lines that follow are one walk of an audit, in a fresh app.
-    Walk(Walked),
+    Walk(WalkHeader),
     /// An audit's report.
     Report(Value),
     /// The last line of any trace but a journal.
-    End(Ended),
+    End(TestEnd),
 }
 
 /// What a trace is of.
@@ -122,7 +122,7 @@ impl fmt::Display for TraceKind {
 
 /// A command as it was given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Issued {
+pub struct StoredCommand {
     /// Its words, the verb first.
     pub words: Vec<String>,
     /// The folder that its paths are relative to.
@@ -143,7 +143,7 @@ pub struct UsedFile {
 
 /// What came of a command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Returned {
+pub struct StoredResult {
     /// The `seq` of the command's line.
     pub of: u64,
     /// Whether `value` is a refusal.
@@ -154,7 +154,7 @@ pub struct Returned {
 
 /// One variant of one of an audit's paths.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Walked {
+pub struct WalkHeader {
     /// Its place among the audit's `targets`, from 0.
     pub target: usize,
     /// The tool that it audits.
@@ -169,7 +169,7 @@ pub struct Walked {
 
 /// How a test ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ended {
+pub struct TestEnd {
     /// Why it failed; `None` if it passed.
     pub failure: Option<String>,
 }

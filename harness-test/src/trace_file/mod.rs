@@ -7,9 +7,9 @@ mod replay;
 mod store;
 mod write;
 
-pub use format::{Ended, Header, Issued, Line, Record, Returned, TraceKind, UsedFile, Walked};
+pub use format::{Record, StoredCommand, StoredResult, TraceKind, TraceLine, WalkHeader};
 pub use read::{Damage, DamageKind, StoredTrace};
-pub use recording::Recording;
+pub(crate) use recording::Recording;
 pub use replay::{Replay, Replayed};
 pub use store::Store;
 pub(crate) use write::CommandLine;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::format::{Header, Line, Record, Spilled, VERSION, files_beside, link, unseal};
+use super::format::{Header, Record, Spilled, TraceLine, VERSION, files_beside, link, unseal};
 use crate::digest::sha256;
 use crate::error::Error;
 use crate::json;
@@ -20,7 +20,7 @@ pub struct StoredTrace {
     /// Where it is.
     pub path: PathBuf,
     /// The lines that could be read, in order.
-    pub lines: Vec<Line>,
+    pub lines: Vec<TraceLine>,
     /// What is wrong with the file, in order.
     pub damage: Vec<Damage>,
     /// The names of the large values that its lines refer to.
@@ -69,7 +69,7 @@ impl StoredTrace {
                     check_version(&value, path)?;
                     report.extend(follow(&mut previous, value["seq"].as_u64(), text));
                     match trace.decode(value) {
-                        Ok(line) => trace.lines.push(Line { number, ..line }),
+                        Ok(line) => trace.lines.push(TraceLine { number, ..line }),
                         Err(why) => report = vec![(DamageKind::Unreadable, why)],
                     }
                 }
@@ -118,7 +118,7 @@ impl StoredTrace {
         }
     }
 
-    fn decode(&mut self, mut line: Value) -> Result<Line, String> {
+    fn decode(&mut self, mut line: Value) -> Result<TraceLine, String> {
         let unknown =
             |error: serde_json::Error| format!("the line is no record of a trace: {error}");
         let spilled = Option::<Vec<Spilled>>::deserialize(&line["stored"]).map_err(unknown)?;

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::format::{Ended, Record, Returned, TraceKind};
+use super::format::{Record, StoredResult, TestEnd, TraceKind};
 use super::store::Store;
 use super::write::{CommandLine, event_record};
 use crate::error::Error;
@@ -18,47 +18,47 @@ use mock::serving::lock;
 
 /// The lines between a trace's first and its last. Nothing is hashed or written until it is saved.
 #[derive(Default)]
-pub struct Recording(Mutex<Vec<(Option<SystemTime>, Noted)>>);
+pub struct Recording(Mutex<Vec<(Option<SystemTime>, Unwritten)>>);
 
-enum Noted {
+enum Unwritten {
     Json(String),
     Command(CommandLine),
-    Result(Returned),
+    Result(StoredResult),
 }
 
 impl Recording {
     pub(crate) fn event(&self, json: &str) {
-        self.note(Some(SystemTime::now()), Noted::Json(event_record(json)));
+        self.note(Some(SystemTime::now()), Unwritten::Json(event_record(json)));
     }
 
     /// Events that are over, and whose times nobody took.
     pub(crate) fn past_events(&self, events: &[Event]) {
         for event in events {
-            self.note(None, Noted::Json(event_record(&to_text(event))));
+            self.note(None, Unwritten::Json(event_record(&to_text(event))));
         }
     }
 
     /// Returns the id to give its [`result`](Self::result).
     pub(crate) fn command(&self, given: CommandLine) -> u64 {
-        self.note(Some(SystemTime::now()), Noted::Command(given))
+        self.note(Some(SystemTime::now()), Unwritten::Command(given))
     }
 
     pub(crate) fn result(&self, of: u64, result: &Result<Value, Error>) {
-        self.note(Some(SystemTime::now()), Noted::Result(Returned::new(of, result)));
+        self.note(Some(SystemTime::now()), Unwritten::Result(StoredResult::new(of, result)));
     }
 
     pub(crate) fn add(&self, record: &Record) {
-        self.note(Some(SystemTime::now()), Noted::Json(to_text(record)));
+        self.note(Some(SystemTime::now()), Unwritten::Json(to_text(record)));
     }
 
     /// Returns the `seq` that the line will have.
     pub(crate) fn add_untimed(&self, record: &Record) -> u64 {
-        self.note(None, Noted::Json(to_text(record)))
+        self.note(None, Unwritten::Json(to_text(record)))
     }
 
-    fn note(&self, at: Option<SystemTime>, noted: Noted) -> u64 {
+    fn note(&self, at: Option<SystemTime>, line: Unwritten) -> u64 {
         let mut all = lock(&self.0);
-        all.push((at, noted));
+        all.push((at, line));
         // The header comes first.
         all.len() as u64 + 1
     }
@@ -72,16 +72,16 @@ impl Recording {
         failure: Option<String>,
     ) -> io::Result<PathBuf> {
         store.replace(of, name, |writer| {
-            for (at, noted) in lock(&self.0).iter() {
-                match noted {
-                    Noted::Json(record) => writer.write(record, *at)?,
-                    Noted::Command(given) => writer.given(given, *at)?,
-                    Noted::Result(returned) => {
-                        writer.write(&to_text(&Record::Result(returned.clone())), *at)?
+            for (at, line) in lock(&self.0).iter() {
+                match line {
+                    Unwritten::Json(record) => writer.write(record, *at)?,
+                    Unwritten::Command(given) => writer.given(given, *at)?,
+                    Unwritten::Result(stored) => {
+                        writer.write(&to_text(&Record::Result(stored.clone())), *at)?
                     }
                 };
             }
-            writer.append(&Record::End(Ended { failure }))
+            writer.append(&Record::End(TestEnd { failure }))
         })
     }
 

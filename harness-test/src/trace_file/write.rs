@@ -13,8 +13,8 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::format::{
-    Header, Issued, Record, Returned, Spilled, TraceKind, UsedFile, VERSION, files_beside, seal,
-    unseal,
+    Header, Record, Spilled, StoredCommand, StoredResult, TraceKind, UsedFile, VERSION,
+    files_beside, seal, unseal,
 };
 use crate::digest::sha256;
 use crate::error::{Code, Error};
@@ -72,7 +72,7 @@ impl TraceWriter {
         &self.path
     }
 
-    /// Adds an event, as [`OnEvent`](crate::driver::worker::OnEvent) hears it.
+    /// Adds an event, as a worker sends it.
     pub fn event(&self, json: &str) -> io::Result<()> {
         self.write(&event_record(json), Some(SystemTime::now())).map(drop)
     }
@@ -91,12 +91,15 @@ impl TraceWriter {
             files.push(UsedFile { path: path.clone(), sha256 });
         }
         let base = base.to_string_lossy().into_owned().into();
-        self.write(&to_text(&Record::Command(Issued { words: words.clone(), base, files })), at)
+        self.write(
+            &to_text(&Record::Command(StoredCommand { words: words.clone(), base, files })),
+            at,
+        )
     }
 
     /// Adds what came of the command with the id `of`.
     pub fn result(&self, of: u64, result: &Result<Value, Error>) -> io::Result<()> {
-        self.append(&Record::Result(Returned::new(of, result)))
+        self.append(&Record::Result(StoredResult::new(of, result)))
     }
 
     /// Adds the `model` line that replays a live provider's reply.
@@ -190,7 +193,7 @@ pub(super) fn event_record(json: &str) -> String {
     format!(r#"{{"event":{}}}"#, json.trim_end())
 }
 
-impl Returned {
+impl StoredResult {
     pub(crate) fn new(of: u64, result: &Result<Value, Error>) -> Self {
         Self {
             of,

@@ -10,7 +10,7 @@ use super::target::Target;
 use super::walk::{AuditRecord, ToolAudit, Walk, WalkStep};
 use crate::event_log::Event;
 use crate::json::to_value;
-use crate::trace_file::{Issued, Record, Recording, Returned, StoredTrace, Walked};
+use crate::trace_file::{Record, Recording, StoredCommand, StoredResult, StoredTrace, WalkHeader};
 
 /// What a [`Record::Audit`] holds.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl Walk {
     fn record(&self, recording: &Recording, target: usize, tool: &str) {
         let facts = to_value(self);
         let (tool, path, did) = (tool.to_owned(), self.path.clone(), self.did.clone());
-        recording.add_untimed(&Record::Walk(Walked { target, tool, path, did, facts }));
+        recording.add_untimed(&Record::Walk(WalkHeader { target, tool, path, did, facts }));
         let mut written = 0;
         let mut events_until = |end: usize| {
             let events: &[Event] = self.events.get(written..end).unwrap_or_default();
@@ -48,10 +48,11 @@ impl Walk {
         };
         for step in &self.steps {
             events_until(step.events.start);
-            let issued = Issued { words: step.words.clone(), base: ".".into(), files: Vec::new() };
+            let issued =
+                StoredCommand { words: step.words.clone(), base: ".".into(), files: Vec::new() };
             let id = recording.add_untimed(&Record::Command(issued));
             events_until(step.events.end);
-            recording.add_untimed(&Record::Result(Returned::new(id, &step.result)));
+            recording.add_untimed(&Record::Result(StoredResult::new(id, &step.result)));
         }
         events_until(self.events.len());
     }
@@ -73,7 +74,7 @@ impl StoredTrace {
                 (Record::Audit(json), _) => {
                     header = Some(AuditHeader::<Target>::deserialize(json)?)
                 }
-                (Record::Walk(Walked { target, path, did, facts, .. }), _) => {
+                (Record::Walk(WalkHeader { target, path, did, facts, .. }), _) => {
                     let (path, did) = (path.clone(), did.clone());
                     walks.push((*target, Walk { path, did, ..Walk::deserialize(facts)? }));
                 }

@@ -9,14 +9,15 @@ mod readable;
 mod result;
 
 pub(crate) use execute::execute;
-pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, LogSource, SendArgs};
+pub(crate) use grammar::LogSource;
+pub use grammar::{Acting, AuditArgs, Command, Level, LogQuery, SendArgs};
 pub use inputs::Json;
 pub(crate) use inputs::load_json;
 pub use model_line::ModelLine;
 pub(crate) use model_line::words_replaying;
 pub use readable::readable;
 pub(crate) use result::NOT_MEASURED;
-pub use result::{CommandResult, InvokeResult, ThreadResult, TurnField, TurnResult, printed};
+pub use result::{CommandResult, InvokeResult, TurnField, TurnResult, printed};
 
 impl Command {
     /// The word that starts it.

@@ -22,7 +22,7 @@ fn trace_of(name: &str) -> String {
 }
 
 fn here(path: &str) -> PathBuf {
-    Path::new(ROOT).join("tests/evidence").join(path)
+    Path::new(ROOT).join("tests/traces").join(path)
 }
 
 fn read(path: impl AsRef<Path>) -> String {
