@@ -7,8 +7,8 @@ use libtest_mimic::Arguments;
 
 use super::outcomes::{Finished, Outcomes};
 use super::play::check_expected;
+use super::scenario_session::ScenarioSession;
 use super::scenarios::files_among;
-use super::stage::Stage;
 use crate::driver::scenario::{Scenario, Statement, Step, test_name};
 use crate::driver::verbs::Command;
 use crate::driver::worker::{Launcher, Upstream};
@@ -73,27 +73,27 @@ fn sample(
     launcher: &Launcher,
     upstream: Arc<dyn Upstream>,
 ) -> Result<(), Diagnostic> {
-    let stage = Stage::new(launcher, Some(upstream))?;
-    let played = stage.executor.block_on(play(&stage, &scenario.steps));
-    stage.executor.block_on(stage.session.end());
-    let (recording, root) = (&stage.recording, &launcher.root);
+    let session = ScenarioSession::new(launcher, Some(upstream))?;
+    let played = session.executor.block_on(play(&session, &scenario.steps));
+    session.executor.block_on(session.worker.end());
+    let (recording, root) = (&session.recording, &launcher.root);
     played.map_err(|failure| recording.explain(root, TraceKind::Live, name, failure))?;
     // A pass that `outcomes` cannot count would make the model look worse than it is.
     let saved = recording.save(&Store::of(root), TraceKind::Live, name, None);
     saved.map(drop).map_err(|error| Diagnostic::new(format!("cannot keep its trace: {error}")))
 }
 
-async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
+async fn play(session: &ScenarioSession, steps: &[Step]) -> Result<(), Diagnostic> {
     let mut last = None;
     for (at, step) in steps.iter().enumerate() {
         match (&step.statement, &last) {
             (Statement::Command(command), _) if !matches!(**command, Command::Model(_)) => {
-                let result = stage.execute(step, command).await?.result;
+                let result = session.execute(step, command).await?.result;
                 // As when it answers an ask that the model never led to.
                 if let Err(refusal) = &result {
                     check_expected(step, refusal, &steps[at + 1..])?;
                 }
-                if let [_, flag, status, ..] = &lock(&stage.last_live_reply)[..]
+                if let [_, flag, status, ..] = &lock(&session.last_live_reply)[..]
                     && flag == "--error"
                 {
                     return Err(unanswered(
@@ -103,12 +103,12 @@ async fn play(stage: &Stage, steps: &[Step]) -> Result<(), Diagnostic> {
                 }
                 last = Some((step, result));
             }
-            (Statement::Expect(expect), Some(last)) => stage.expect(step, expect, last)?,
+            (Statement::Expect(expect), Some(last)) => session.expect(step, expect, last)?,
             _ => {}
         }
     }
-    stage.finish().await?;
-    match last.filter(|_| lock(&stage.last_live_reply).is_empty()) {
+    session.finish().await?;
+    match last.filter(|_| lock(&session.last_live_reply).is_empty()) {
         Some((step, _)) => Err(unanswered(step, "no request reached the provider")),
         None => Ok(()),
     }

@@ -6,8 +6,8 @@ mod late_checks;
 mod live;
 mod outcomes;
 mod play;
+mod scenario_session;
 mod scenarios;
-mod stage;
 
 pub use audit::{Audit, audit};
 pub use isolated::isolated_test;

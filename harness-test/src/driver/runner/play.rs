@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::stage::{Played, Stage};
+use super::scenario_session::{Played, ScenarioSession};
 use crate::driver::audit::{Auditor, SetUp};
 use crate::driver::scenario::{
     Rendered, Scenario, Snapshot, Statement, Step, Update, check_name, test_name,
@@ -27,17 +27,22 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
         return Err(Diagnostic::new(format!("{name} has no commands"))
             .help("add one, such as `send AGENT TEXT`"));
     }
-    let (stage, name) = (Stage::new(launcher, None)?, &test_name(path, folder));
+    let (session, name) = (ScenarioSession::new(launcher, None)?, &test_name(path, folder));
     let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
     // A scenario that leads up to an audit is judged by it, and has a snapshot only if asked for one.
     let is_audit = matches!(scenario.commands().last(), Some((_, Command::Audit(_))));
     let skips_snapshot =
         is_audit && !path.with_extension("snap").exists() && update != Update::Always;
-    let checked = play(&scenario, name, &auditor, &stage).and_then(|rendered| {
+    let checked = play(&scenario, name, &auditor, &session).and_then(|rendered| {
         if skips_snapshot { Ok(()) } else { rendered.check(path, &launcher.root, update) }
     });
     checked.map_err(|failure| {
-        stage.recording.explain(&launcher.root, TraceKind::Scenario, name, stage.advise(failure))
+        session.recording.explain(
+            &launcher.root,
+            TraceKind::Scenario,
+            name,
+            session.advise(failure),
+        )
     })
 }
 
@@ -45,8 +50,12 @@ pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Resu
 pub fn accept_scenario(path: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {
     let (scenario, folder) = (Scenario::read(path, &launcher.root)?, path.parent().unwrap_or(path));
     let auditor = Auditor { launcher, scenarios: folder, progress: &|_, _| () };
-    let rendered =
-        play(&scenario, &test_name(path, folder), &auditor, &Stage::new(launcher, None)?)?;
+    let rendered = play(
+        &scenario,
+        &test_name(path, folder),
+        &auditor,
+        &ScenarioSession::new(launcher, None)?,
+    )?;
     (rendered.accept(path, &launcher.root))
         .map_err(|error| Diagnostic::new(format!("cannot write the snapshot: {error}")))
 }
@@ -55,13 +64,13 @@ fn play<'a>(
     scenario: &'a Scenario,
     name: &str,
     auditor: &Auditor<'_>,
-    stage: &Stage,
+    session: &ScenarioSession,
 ) -> Result<Rendered<'a>, Diagnostic> {
-    let (launcher, session) = (auditor.launcher, &stage.session);
-    stage.executor.block_on(async {
+    let (launcher, worker) = (auditor.launcher, &session.worker);
+    session.executor.block_on(async {
         let mut player = Player {
             name,
-            stage,
+            session,
             snapshot: Snapshot::new(scenario),
             auditor,
             last: None,
@@ -71,15 +80,15 @@ fn play<'a>(
         player.snapshot.hide_path(&launcher.root, "{root}");
         let played = player.play(&scenario.steps).await;
         let needs_state = played.is_ok() && player.snapshot.needs_starting_state();
-        let starting_state = if needs_state { session.starting_state().await } else { Value::Null };
-        session.end().await;
+        let starting_state = if needs_state { worker.starting_state().await } else { Value::Null };
+        worker.end().await;
         played.map(|()| player.snapshot.render(&starting_state))
     })
 }
 
 struct Player<'a, 'b> {
     name: &'b str,
-    stage: &'b Stage,
+    session: &'b ScenarioSession,
     auditor: &'b Auditor<'b>,
     snapshot: Snapshot<'a>,
     /// What an `expect` is about.
@@ -102,7 +111,7 @@ impl<'a> Player<'a, '_> {
                 },
                 Statement::Expect(expect) => {
                     let Some(last) = &self.last else { continue };
-                    if let Err(failure) = self.stage.expect(step, expect, last) {
+                    if let Err(failure) = self.session.expect(step, expect, last) {
                         return Err(failure.notes(self.wiring_notes().await));
                     }
                 }
@@ -124,13 +133,13 @@ impl<'a> Player<'a, '_> {
         if matches!(command, Command::Restart { keep_data: false }) {
             self.end_generation(step).await?;
         }
-        let Executed { result, failing_troubles, .. } = self.stage.execute(step, command).await?;
+        let Executed { result, failing_troubles, .. } = self.session.execute(step, command).await?;
         self.failing_troubles.extend(failing_troubles);
         if let Command::Model(line) = command {
             self.replies.extend(line.reply().map(|_| step));
             return result.map(drop).map_err(|refusal| step.blame(&refusal));
         }
-        if let Some([dir, home]) = self.stage.session.folders() {
+        if let Some([dir, home]) = self.session.worker.folders() {
             self.snapshot.hide_path(&dir, "{dir}");
             self.snapshot.hide_path(&home, "{home}");
         }
@@ -179,10 +188,10 @@ impl<'a> Player<'a, '_> {
             ));
         }
         let set_up: Vec<_> = before.iter().filter_map(SetUp::of).collect();
-        let id = self.stage.recording.command(step.given());
+        let id = self.session.recording.command(step.given());
         let audited = self.auditor.audit_after(&set_up, args).map(|audit| (audit.report(), audit));
         let result = audited.as_ref().map(|(report, _)| to_value(report)).map_err(Clone::clone);
-        self.stage.recording.result(id, &result);
+        self.session.recording.result(id, &result);
         if let Ok((report, audit)) = audited
             && let Some(failure) = report.failure(step.place())
         {
@@ -197,7 +206,7 @@ impl<'a> Player<'a, '_> {
         if self.replies.is_empty() {
             return Vec::new();
         }
-        let unused = self.stage.session.check_script().await.result.err();
+        let unused = self.session.worker.check_script().await.result.err();
         unused.iter().flat_map(|refusal| verdict::wiring_notes(refusal.diagnostic())).collect()
     }
 
@@ -223,10 +232,10 @@ impl<'a> Player<'a, '_> {
     }
 
     async fn end_generation(&mut self, last: &Step) -> Result<(), Diagnostic> {
-        if self.stage.session.folders().is_none() {
+        if self.session.worker.folders().is_none() {
             return Ok(());
         }
-        let Executed { result, failing_troubles, .. } = self.stage.finish().await?;
+        let Executed { result, failing_troubles, .. } = self.session.finish().await?;
         self.failing_troubles.extend(failing_troubles);
         self.sound_alarm(last, Vec::new(), None)?;
         let replies = std::mem::take(&mut self.replies);

@@ -28,7 +28,7 @@ pub trait Upstream: Send + Sync {
 }
 
 /// Hears of each live reply, by its request's number and the words of the `model` line that replays it.
-pub type OnRecorded = Arc<dyn Fn(u64, Vec<String>) + Send + Sync>;
+pub(super) type OnRecorded = Arc<dyn Fn(u64, Vec<String>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Live {

@@ -16,7 +16,7 @@ use crate::scratch::{dir_in, home_in};
 use mock::serving::lock;
 
 /// Hears of each event of the trace, as a line of JSON.
-pub type OnEvent = Arc<dyn Fn(&str) + Send + Sync>;
+pub(super) type OnEvent = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Runs commands in a worker, which it starts when the first one comes. Commands may overlap.
 pub struct Session {

@@ -16,8 +16,8 @@ use crate::trace_file::{Record, Recording};
 use mock::messages::Diagnostic;
 use mock::serving::lock;
 
-pub(super) struct Stage {
-    pub(super) session: Session,
+pub(super) struct ScenarioSession {
+    pub(super) worker: Session,
     pub(super) recording: Arc<Recording>,
     pub(super) executor: Runtime,
     /// The words of the `model` line for the provider's newest reply.
@@ -27,7 +27,7 @@ pub(super) struct Stage {
     advice: RefCell<Option<String>>,
 }
 
-impl Stage {
+impl ScenarioSession {
     /// With an `upstream`, that answers whatever the script does not.
     pub(super) fn new(
         launcher: &Launcher,
@@ -39,7 +39,7 @@ impl Stage {
         let (recording, log) = (Arc::<Recording>::default(), Log::temporary().map_err(cannot)?);
         let (events, replies) = (recording.clone(), recording.clone());
         let on_event = Arc::new(move |event: &str| events.event(event));
-        let mut session = Session::new(launcher.clone(), 1, Arc::new(log), on_event);
+        let mut worker = Session::new(launcher.clone(), 1, Arc::new(log), on_event);
         let last_live_reply = Arc::<Mutex<Vec<_>>>::default();
         if let Some(upstream) = upstream {
             let last = last_live_reply.clone();
@@ -47,10 +47,10 @@ impl Stage {
                 lock(&last).clone_from(&words);
                 replies.add(&Record::Recorded { words, asked });
             };
-            session = session.live(upstream, Arc::new(on_reply));
+            worker = worker.live(upstream, Arc::new(on_reply));
         }
         let (late_checks, advice) = Default::default();
-        Ok(Self { session, recording, executor, last_live_reply, late_checks, advice })
+        Ok(Self { worker, recording, executor, last_live_reply, late_checks, advice })
     }
 
     pub(super) async fn execute(
@@ -60,11 +60,11 @@ impl Stage {
     ) -> Result<Executed, Diagnostic> {
         if matches!(command, Command::Restart { keep_data: false, .. }) {
             // The old app's last events must not be taken for the new one's.
-            self.session.end().await;
-            self.recording.add(&Record::Generation(self.session.generation() + 1));
+            self.worker.end().await;
+            self.recording.add(&Record::Generation(self.worker.generation() + 1));
         }
         let id = self.recording.command(step.given());
-        let executed = self.session.execute(command).await;
+        let executed = self.worker.execute(command).await;
         self.recording.result(id, &printed(&executed.result));
         let mut late_checks = self.late_checks.borrow_mut();
         late_checks.begin(command);
@@ -79,7 +79,7 @@ impl Stage {
 
     /// Waits for the runs that are at work, reads the state once more, and checks the script.
     pub(super) async fn finish(&self) -> Result<Executed, Diagnostic> {
-        let executed = self.session.check_script().await;
+        let executed = self.worker.check_script().await;
         self.late_checks.borrow().check(&executed.late_changes, &self.dir()).map(|()| executed)
     }
 
@@ -90,7 +90,7 @@ impl Stage {
     }
 
     fn dir(&self) -> String {
-        let [dir, _] = self.session.folders().unwrap_or_default();
+        let [dir, _] = self.worker.folders().unwrap_or_default();
         dir.to_string_lossy().into_owned()
     }
 
