@@ -19,6 +19,7 @@ const SEAL: &str = r#","hash":""#;
 
 /// A line, with its large values back in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(expecting = "struct Line")]
 pub struct TraceLine {
     /// Its number in the file, from 1.
     #[serde(skip)]
