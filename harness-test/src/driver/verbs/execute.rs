@@ -202,7 +202,7 @@ async fn call(runtime: &TestRuntime, args: CallArgs) -> Result<TurnResult, Error
     let (turn, unused) =
         args.resume.iter().map(Json::value).fold(call, Call::resume).make().await?;
     let mut result = TurnResult::new(turn, &[]);
-    result.unused_resumes = unused.into();
+    result.unused_resumes = unused;
     Ok(result)
 }
 

@@ -213,9 +213,7 @@ impl Worker {
             Job::StartingState => Ok(CommandResult::State(starting_state.clone())),
             Job::CheckScript => check_script(runtime).await.map(done),
             Job::Command(command) => match *command {
-                Command::Restart { .. } => {
-                    runtime.restart_after(end_descendants).await.map(done)
-                }
+                Command::Restart { .. } => runtime.restart_after(end_descendants).await.map(done),
                 command => execute(runtime, command).await,
             },
         };
