@@ -1,6 +1,7 @@
 //! JSON for people: written the same whatever features serde_json has, and compared by path.
 
 mod parse;
+pub(crate) mod patch;
 
 use std::fmt;
 
@@ -88,22 +89,9 @@ impl Change {
         let now = state.pointer(&self.path);
         let is_due =
             if self.from.is_some() { now == self.from.as_ref() } else { now != self.to.as_ref() };
-        if !is_due {
-            return;
-        }
-        let Some((parent, key)) = self.path.rsplit_once('/') else {
-            *state = self.to.clone().unwrap_or_default();
-            return;
-        };
-        let key = key.replace("~1", "/").replace("~0", "~");
-        match (state.pointer_mut(parent), self.to.clone()) {
-            (Some(Value::Object(fields)), Some(to)) => drop(fields.insert(key, to)),
-            (Some(Value::Object(fields)), None) => drop(fields.remove(&key)),
-            (Some(Value::Array(items)), to) => {
-                let at = key.parse().unwrap_or(items.len()).min(items.len());
-                items.splice(at..at + usize::from(self.from.is_some()), to);
-            }
-            _ => {}
+        if is_due {
+            self.from.as_ref().and_then(|_| patch::remove(state, &self.path));
+            self.to.clone().and_then(|to| patch::add(state, &self.path, to));
         }
     }
 }

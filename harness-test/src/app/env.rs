@@ -30,8 +30,8 @@ pub(crate) struct Resources {
     pub(crate) provider: Provider,
     root: PathBuf,
     folders: OnceLock<Folders>,
-    server: Server,
-    proxy: Server,
+    server: BackgroundServer,
+    proxy: BackgroundServer,
     on_refused: OnRefused,
     kept: Mutex<HashMap<String, Box<dyn Any + Send>>>,
     teardowns: Mutex<Vec<BoxFuture<'static, ()>>>,
@@ -46,9 +46,9 @@ struct Folders {
 
 /// A server on the background runtime, once it has been started.
 #[derive(Default)]
-struct Server(OnceLock<(String, AbortHandle)>);
+struct BackgroundServer(OnceLock<(String, AbortHandle)>);
 
-impl Server {
+impl BackgroundServer {
     /// Starts it, if need be, and returns its address.
     fn url<F: Future<Output = ()> + Send + 'static>(
         &self,
@@ -166,8 +166,8 @@ impl Resources {
             root,
             folders: given
                 .map_or_default(|(dir, home)| Folders { dir, home, _scratch: None }.into()),
-            server: Server::default(),
-            proxy: Server::default(),
+            server: BackgroundServer::default(),
+            proxy: BackgroundServer::default(),
             on_refused,
             kept: Mutex::default(),
             teardowns: Mutex::default(),

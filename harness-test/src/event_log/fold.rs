@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::event::{End, Event, TroubleEvent};
 use super::facts::{AskKey, CallKey, RequestKey, RunKey, ThreadKey};
-use super::records::{AskRecord, AskStatus, CallRecord, Line, RunRecord, ThreadRecord};
+use super::records::{AskRecord, AskStatus, CallRecord, RunRecord, ThreadRecord, TranscriptLine};
 use super::requests::{Progress, RequestRecord};
 use super::trouble::{Trouble, TroubleKind};
 use super::turn::Outcome;
@@ -153,7 +153,9 @@ impl EventLog {
                 let (thread, message) = (self[run].thread, self[run].message.clone());
                 self[thread].dequeue(run);
                 self[thread].active.push(run);
-                self[thread].lines.extend(message.map(|message| Line::Message(run, message)));
+                self[thread]
+                    .lines
+                    .extend(message.map(|message| TranscriptLine::Message(run, message)));
                 return Some(run);
             }
             Event::AppEntered { run } => {
@@ -166,12 +168,11 @@ impl EventLog {
             }
             Event::Steered { run, message } => {
                 let thread = self[run].thread;
-                self[thread].lines.push(Line::Message(run, message));
+                self[thread].lines.push(TranscriptLine::Message(run, message));
             }
             Event::Rewound { thread, message_id } => {
                 let ThreadRecord { lines, rewound, .. } = &mut self[thread];
-                let is_it =
-                    |line: &Line| matches!(line, Line::Message(_, sent) if sent.id == message_id);
+                let is_it = |line: &TranscriptLine| matches!(line, TranscriptLine::Message(_, sent) if sent.id == message_id);
                 *rewound = lines.split_off(lines.iter().rposition(is_it)?);
             }
             Event::RewindUndone { thread } => {
@@ -295,7 +296,7 @@ impl EventLog {
         if !self[run].current_calls().is_empty() {
             self[thread].last_calls = self[run].current_calls().to_vec();
         }
-        self[thread].lines.push(Line::Reply(run, completion.clone(), first_call));
+        self[thread].lines.push(TranscriptLine::Reply(run, completion.clone(), first_call));
         self[run].last_reply = Some(completion);
         Some(run)
     }
@@ -352,11 +353,13 @@ impl EventLog {
             End::Completed { answer: Some(shown) }
                 if !shown.is_empty() && said.as_ref() != Some(shown) =>
             {
-                thread.lines.push(Line::Shown(run, shown.clone()));
+                thread.lines.push(TranscriptLine::Shown(run, shown.clone()));
             }
             End::Refused { .. } => {
                 thread.runs.retain(|&other| other != run);
-                thread.lines.retain(|line| !matches!(line, Line::Message(of, _) if *of == run));
+                thread
+                    .lines
+                    .retain(|line| !matches!(line, TranscriptLine::Message(of, _) if *of == run));
             }
             _ => {}
         }

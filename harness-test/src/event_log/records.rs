@@ -27,9 +27,9 @@ pub(crate) struct ThreadRecord {
     /// Started and not ended. There are two when a message reaches a blocked thread.
     pub(crate) active: Vec<RunKey>,
     pub(crate) queue: VecDeque<RunKey>,
-    pub(crate) lines: Vec<Line>,
+    pub(crate) lines: Vec<TranscriptLine>,
     /// The lines that the last rewind discarded.
-    pub(crate) rewound: Vec<Line>,
+    pub(crate) rewound: Vec<TranscriptLine>,
     pub(crate) last_request: Option<RequestKey>,
     /// The messages of the last request, which the next is stored as a change to.
     pub(crate) history: Vec<Arc<Message>>,
@@ -38,7 +38,7 @@ pub(crate) struct ThreadRecord {
 }
 
 /// A line of a transcript.
-pub(crate) enum Line {
+pub(crate) enum TranscriptLine {
     Message(RunKey, Arc<SentMessage>),
     /// A reply, and the key of its first call.
     Reply(RunKey, Arc<Completion>, CallKey),

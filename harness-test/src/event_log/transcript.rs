@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::event::{FileInfo, SentMessage};
 use super::facts::{CallKey, RunKey, ThreadKey};
 use super::fold::EventLog;
-use super::records::Line;
+use super::records::TranscriptLine;
 use super::trouble::Troubles;
 use super::turn::{Outcome, PendingAction, ToolCall};
 use mock::serving::Fault;
@@ -191,17 +191,19 @@ impl EventLog {
         let mut message_id = "";
         for line in &self[thread].lines {
             let (run, items) = match line {
-                Line::Message(run, sent) => {
+                TranscriptLine::Message(run, sent) => {
                     message_id = &sent.id;
                     (run, items_of(sent))
                 }
-                Line::Reply(_, reply, _) if matches!(reply.fault, Some(Fault::Status { .. })) => {
+                TranscriptLine::Reply(_, reply, _)
+                    if matches!(reply.fault, Some(Fault::Status { .. })) =>
+                {
                     continue;
                 }
-                Line::Reply(run, reply, first_call) => {
+                TranscriptLine::Reply(run, reply, first_call) => {
                     (run, self.items_of_reply(&reply.parts, *first_call))
                 }
-                Line::Shown(run, text) => (run, vec![Item::said(text)]),
+                TranscriptLine::Shown(run, text) => (run, vec![Item::said(text)]),
             };
             entries.extend(self.entries(*run, message_id, items));
         }
@@ -237,7 +239,7 @@ impl EventLog {
         thread: ThreadKey,
     ) -> impl DoubleEndedIterator<Item = (RunKey, &SentMessage)> {
         self[thread].lines.iter().filter_map(|line| match line {
-            Line::Message(run, sent) => Some((*run, &**sent)),
+            TranscriptLine::Message(run, sent) => Some((*run, &**sent)),
             _ => None,
         })
     }

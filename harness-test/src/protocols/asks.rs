@@ -39,9 +39,9 @@ fn problems(error: &ValidationError<'_, '_>) -> Vec<String> {
 
 /// The child's requests that wait for a person, each under the child's id for it.
 #[derive(Default)]
-pub(super) struct Waiting(Vec<(Value, BoxFuture<'static, Answer>)>);
+pub(super) struct OpenAsks(Vec<(Value, BoxFuture<'static, Answer>)>);
 
-impl Waiting {
+impl OpenAsks {
     pub(super) fn add(&mut self, id: Value, approver: Approver, ask: Ask) {
         self.0.push((id, Box::pin(async move { approver.ask(ask).await })));
     }

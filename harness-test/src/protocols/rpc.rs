@@ -26,10 +26,10 @@ const MOST_OPEN_REQUESTS: isize = 1000;
 
 pub(super) struct Rpc {
     pub(super) child: RunningProgram,
-    link: Arc<Link>,
+    link: Arc<RpcState>,
 }
 
-struct Link {
+struct RpcState {
     handle: Arc<ProgramHandle>,
     outbox: std::sync::mpsc::Sender<Value>,
     routes: Mutex<Routes>,
@@ -54,13 +54,13 @@ struct Route {
 }
 
 /// One of our requests, and all that the child says on the way to answering it.
-pub(super) struct Exchange {
+pub(super) struct OpenRequest {
     pub(super) id: u64,
-    link: Arc<Link>,
+    link: Arc<RpcState>,
     inbox: mpsc::Receiver<Value>,
 }
 
-pub(super) enum Heard {
+pub(super) enum ChildMessage {
     Request {
         id: Value,
         method: String,
@@ -80,7 +80,7 @@ impl Rpc {
         let (outbox, outgoing) = std::sync::mpsc::channel::<Value>();
         let (handle, owed) = (child.handle.clone(), Arc::<AtomicIsize>::default());
         let reporter = program.app.reporter();
-        let link = Arc::new(Link {
+        let link = Arc::new(RpcState {
             handle,
             outbox,
             reporter,
@@ -102,7 +102,7 @@ impl Rpc {
         self.link.send(json!({ "method": method, "params": params }));
     }
 
-    pub(super) fn begin(&self, method: &str, params: Value) -> Exchange {
+    pub(super) fn begin(&self, method: &str, params: Value) -> OpenRequest {
         let (sender, inbox) = mpsc::channel(BACKLOG);
         let mut routes = lock(&self.link.routes);
         routes.sent += 1;
@@ -111,7 +111,7 @@ impl Rpc {
             routes.open.push(Route { id, session: params["sessionId"].clone(), inbox: sender });
         }
         self.link.send(json!({ "id": id, "method": method, "params": params }));
-        Exchange { id, link: self.link.clone(), inbox }
+        OpenRequest { id, link: self.link.clone(), inbox }
     }
 
     /// A request that needs nothing more of us.
@@ -140,9 +140,9 @@ pub(super) fn error_text(error: &Value) -> String {
     }
 }
 
-impl Exchange {
+impl OpenRequest {
     /// The next thing that the child says, or why it will say no more. It is safe to cancel.
-    pub(super) async fn next(&mut self) -> Result<Heard, Error> {
+    pub(super) async fn next(&mut self) -> Result<ChildMessage, Error> {
         let Some(mut message) = self.inbox.recv().await else {
             let handle = &self.link.handle;
             if handle.exit_within_grace().await.is_none() {
@@ -153,11 +153,11 @@ impl Exchange {
         let mut take = |field: &str| message[field].take();
         Ok(match (take("method"), take("id"), take("params"), take("error")) {
             (Value::String(method), Value::Null, params, _) => {
-                Heard::Notification { method, params }
+                ChildMessage::Notification { method, params }
             }
-            (Value::String(method), id, params, _) => Heard::Request { id, method, params },
-            (.., Value::Null) => Heard::Response(Ok(take("result"))),
-            (.., error) => Heard::Response(Err(error)),
+            (Value::String(method), id, params, _) => ChildMessage::Request { id, method, params },
+            (.., Value::Null) => ChildMessage::Response(Ok(take("result"))),
+            (.., error) => ChildMessage::Response(Err(error)),
         })
     }
 
@@ -165,9 +165,9 @@ impl Exchange {
     pub(super) async fn response(&mut self) -> Result<Result<Value, Value>, Error> {
         loop {
             match self.next().await? {
-                Heard::Request { id, method, .. } => self.dismiss(id, &method),
-                Heard::Notification { .. } => {}
-                Heard::Response(response) => return Ok(response),
+                ChildMessage::Request { id, method, .. } => self.dismiss(id, &method),
+                ChildMessage::Notification { .. } => {}
+                ChildMessage::Response(response) => return Ok(response),
             }
         }
     }
@@ -185,13 +185,13 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl Drop for OpenRequest {
     fn drop(&mut self) {
         lock(&self.link.routes).open.retain(|route| route.id != self.id);
     }
 }
 
-impl Link {
+impl RpcState {
     fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         // If the child is gone, whoever waits for it learns why.

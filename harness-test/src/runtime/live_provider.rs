@@ -19,14 +19,14 @@ pub(crate) trait Relay: Send + Sync {
 }
 
 /// The app sees our call ids, as it will in a replay, and the provider sees its own.
-pub(super) struct Live {
+pub(super) struct LiveProvider {
     relay: Arc<dyn Relay>,
     asked: AtomicU64,
     /// Ours and the provider's, as JSON strings.
     call_ids: Mutex<Vec<(String, String)>>,
 }
 
-impl Live {
+impl LiveProvider {
     pub(super) fn new(relay: Arc<dyn Relay>) -> Self {
         Self { relay, asked: 0.into(), call_ids: Mutex::default() }
     }

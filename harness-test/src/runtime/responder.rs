@@ -8,11 +8,11 @@ use mock::Request;
 use mock::messages::panic_message;
 use mock::serving::{BoxFuture, Completion, Rejection, Responder, Taken};
 
-use super::live_provider::Live;
+use super::live_provider::LiveProvider;
 use super::state::{Locked, Shared};
 use crate::event_log::{Event, RequestKey, RunKey, TroubleEvent, TroubleKind};
 
-pub(super) struct Scripted(pub(super) Arc<Shared>, pub(super) Option<Live>);
+pub(super) struct ScriptResponder(pub(super) Arc<Shared>, pub(super) Option<LiveProvider>);
 
 /// Records that the client hung up, unless its reply was served first.
 struct InFlight<'a>(&'a Arc<Shared>, Option<RequestKey>);
@@ -52,7 +52,7 @@ impl Locked<'_> {
     }
 }
 
-impl Scripted {
+impl ScriptResponder {
     fn has_reply_for(&self, request: &Request) -> bool {
         let state = self.0.lock();
         let run = state.run_behind(request);
@@ -102,7 +102,7 @@ impl Scripted {
     }
 }
 
-impl Responder for Scripted {
+impl Responder for ScriptResponder {
     fn respond(&self, request: Request) -> BoxFuture<'_, Completion> {
         Box::pin(async move {
             let (taken, run, side) = self.choose(&request);

@@ -9,9 +9,9 @@ use serde_json::Value;
 use tokio::runtime::{Handle, Runtime};
 
 use super::handles::Client;
-use super::live_provider::{Live, Relay};
-use super::responder::Scripted;
-use super::state::{Link, Observer, Shared, watch_for_panics};
+use super::live_provider::{LiveProvider, Relay};
+use super::responder::ScriptResponder;
+use super::state::{Observer, RuntimeHost, Shared, watch_for_panics};
 use super::{isolation, verdict};
 use crate::app::{App, Env, Produces, Resources};
 use crate::error::{Code, Error, Result};
@@ -92,8 +92,8 @@ impl Builder {
     pub(crate) async fn start(self, app: AppFn) -> Result<TestRuntime, Error> {
         let shared = Shared::new(self.model, self.timeout, self.observer);
         watch_for_panics(&shared);
-        let live = self.relay.map(Live::new);
-        let provider = Provider::new(Arc::new(Scripted(shared.clone(), live)));
+        let live = self.relay.map(LiveProvider::new);
+        let provider = Provider::new(Arc::new(ScriptResponder(shared.clone(), live)));
         let listener = shared.clone();
         let on_refused =
             move |host: &str| listener.lock().record(Event::HostRefused { host: host.to_owned() });
@@ -190,7 +190,7 @@ impl TestRuntime {
             let executor = builder.worker_threads(4).thread_name("app").enable_all().build();
             lock(slot).insert(executor.expect("the process can start a thread")).handle().clone()
         });
-        let host = Link::open(&self.shared, handle);
+        let host = RuntimeHost::open(&self.shared, handle);
         let env = Env { resources: self.resources.clone(), host, is_restart };
         let (build, its_env) = (self.app.clone(), env.clone());
         let built = self

@@ -14,20 +14,20 @@ pub(super) type Item = Box<RawValue>;
 
 /// A reply that arrived whole.
 #[derive(Default)]
-pub(super) struct Said {
+pub(super) struct WholeReply {
     pub(super) text: String,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<ModelCall>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Call {
+pub(super) struct ModelCall {
     pub(super) call_id: String,
     pub(super) name: String,
     pub(super) arguments: String,
 }
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct RequestBody<'a> {
     model: &'a str,
     store: bool,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -63,10 +63,10 @@ pub(super) fn message_item(message: &UserMessage) -> Item {
     item(&json!({ "type": "message", "role": "user", "content": content }))
 }
 
-pub(super) fn reply_items(Said { text, calls }: &Said) -> impl Iterator<Item = Item> {
+pub(super) fn reply_items(WholeReply { text, calls }: &WholeReply) -> impl Iterator<Item = Item> {
     let text = (!text.is_empty())
         .then(|| json!({ "type": "message", "role": "assistant", "content": text }));
-    let calls = calls.iter().map(|Call { call_id, name, arguments }| {
+    let calls = calls.iter().map(|ModelCall { call_id, name, arguments }| {
         json!({ "type": "function_call", "call_id": call_id, "name": name, "arguments": arguments })
     });
     text.into_iter().chain(calls).map(|value| item(&value))
@@ -82,12 +82,12 @@ pub(super) fn result_item(call_id: &str, result: &Result<Value, String>) -> Item
 }
 
 pub(super) fn encode(instructions: &str, tools: &[Item], input: &[Item]) -> Vec<u8> {
-    let request = Request { model: "tool-loop", store: false, instructions, tools, input };
+    let request = RequestBody { model: "tool-loop", store: false, instructions, tools, input };
     serde_json::to_vec(&request).expect("a request is JSON")
 }
 
 /// Sends a request, once. A reply that is cut short in any way is an error.
-pub(super) async fn send(model: &ModelHandle, body: Vec<u8>) -> Result<Said> {
+pub(super) async fn send(model: &ModelHandle, body: Vec<u8>) -> Result<WholeReply> {
     let request = http::Request::post("/v1/responses").header("content-type", "application/json");
     let (head, mut body) = model.send(request.body(body.into())?).await.into_parts();
     let mut bytes = Vec::new();
@@ -103,10 +103,10 @@ pub(super) async fn send(model: &ModelHandle, body: Vec<u8>) -> Result<Said> {
         let message = response["error"]["message"].as_str().unwrap_or(&whole_body);
         return Err(format!("the model answered {}: {message}", head.status.as_u16()).into());
     }
-    let mut said = Said::default();
+    let mut said = WholeReply::default();
     for output in elements(&response["output"]) {
         if output["type"] == "function_call" {
-            said.calls.push(Call::deserialize(output)?);
+            said.calls.push(ModelCall::deserialize(output)?);
         } else if output["type"] == "message" {
             said.text.extend(
                 elements(&output["content"]).iter().filter_map(|part| part["text"].as_str()),

@@ -19,13 +19,13 @@ use crate::error::{Error, Result, with_causes};
 pub struct ToolContext {
     run: RunContext,
     history: History,
-    call: Arc<Call>,
+    call: Arc<RunningCall>,
     /// What the tool left off with, if it is being called again.
     #[cfg_attr(not(feature = "protocols"), allow(dead_code))]
     pub(crate) resumed: Option<Resumed>,
 }
 
-struct Call {
+struct RunningCall {
     id: String,
     tool: String,
     input: Value,
@@ -40,7 +40,7 @@ impl ToolContext {
         tool: String,
         input: Value,
     ) -> Self {
-        let call = Call { id, tool, input, stopped_while_suspended: Notify::new() };
+        let call = RunningCall { id, tool, input, stopped_while_suspended: Notify::new() };
         Self { run, history, call: call.into(), resumed: None }
     }
 

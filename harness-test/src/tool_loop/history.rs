@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::client::{self, Item, Said};
+use super::client::{self, Item, WholeReply};
 use crate::app::{Attachment, ThreadContext, UserMessage};
 use crate::error::{Code, Error};
 use crate::event_log::{RunKey, ThreadKey};
@@ -126,7 +126,7 @@ impl OpenRun {
     }
 
     /// Adds a reply, and returns the slot of each of its calls.
-    pub(super) fn push_reply(&self, said: &Said) -> Vec<Slot> {
+    pub(super) fn push_reply(&self, said: &WholeReply) -> Vec<Slot> {
         let items = &mut lock(&self.history.0).items;
         items.extend(client::reply_items(said));
         let first = items.len();

@@ -43,7 +43,7 @@ const PROMPTS: &[&[&str]] = &[
     disable_help_subcommand = true,
     disable_help_flag = true
 )]
-struct Line {
+struct LineGrammar {
     #[command(subcommand)]
     statement: Statement,
     /// Accepted so that a pasted command runs as it is.
@@ -234,9 +234,10 @@ pub(crate) fn parse_words<'a>(
     words: impl IntoIterator<Item = &'a str>,
 ) -> Result<Statement, clap::Error> {
     // To build the grammar takes many times as long as to parse a line with it.
-    static GRAMMAR: LazyLock<Mutex<clap::Command>> = LazyLock::new(|| Line::command().into());
+    static GRAMMAR: LazyLock<Mutex<clap::Command>> =
+        LazyLock::new(|| LineGrammar::command().into());
     let mut matches = lock(&GRAMMAR).try_get_matches_from_mut(words)?;
-    Line::from_arg_matches_mut(&mut matches).map(|line| line.statement)
+    LineGrammar::from_arg_matches_mut(&mut matches).map(|line| line.statement)
 }
 
 /// The verb that `words` give, with its files not yet loaded.

@@ -28,10 +28,10 @@ pub struct Acp {
     asks_at_once: bool,
     /// An editor remembers these while the agent restarts.
     sessions: Arc<Mutex<HashMap<ThreadKey, Value>>>,
-    connection: LazyConnection<Connection>,
+    connection: LazyConnection<AcpConnection>,
 }
 
-struct Connection {
+struct AcpConnection {
     rpc: Rpc,
     capabilities: Value,
     /// The threads whose sessions this process has made or loaded.
@@ -51,7 +51,7 @@ impl Acp {
         Self { asks_at_once, ..self }
     }
 
-    async fn connect(&self) -> Result<(Connection, Arc<ProgramHandle>), Error> {
+    async fn connect(&self) -> Result<(AcpConnection, Arc<ProgramHandle>), Error> {
         let rpc = Rpc::start(&self.program)?;
         let handle = rpc.child.handle.clone();
         handle.awaits("answered `initialize`".to_owned());
@@ -67,12 +67,12 @@ impl Acp {
             return Err(rpc.broke(&format!("speaks ACP version {version}, and not {VERSION}")));
         }
         let capabilities = reply["agentCapabilities"].clone();
-        Ok((Connection { rpc, capabilities, opened: Mutex::default() }, handle))
+        Ok((AcpConnection { rpc, capabilities, opened: Mutex::default() }, handle))
     }
 
     /// The id of the thread's session, which is made or loaded if need be.
-    async fn session(&self, connection: &Connection, cx: &RunContext) -> Result<Value, Error> {
-        let Connection { rpc, capabilities, opened } = connection;
+    async fn session(&self, connection: &AcpConnection, cx: &RunContext) -> Result<Value, Error> {
+        let AcpConnection { rpc, capabilities, opened } = connection;
         let mut params =
             json!({ "cwd": self.program.expand("{dir}"), "mcpServers": [], "_meta": sender(cx) });
         let known = lock(&self.sessions).get(&cx.thread.thread).cloned();

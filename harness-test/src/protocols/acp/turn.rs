@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::super::asks::Waiting;
-use super::super::rpc::{Exchange, Heard, Rpc};
+use super::super::asks::OpenAsks;
+use super::super::rpc::{ChildMessage, OpenRequest, Rpc};
 use super::super::{LARGEST_MESSAGE, Program, pick, sender};
 use crate::app::{Answer, Ask, CallRef, Ending, RunContext};
 use crate::error::{Error, Result};
@@ -16,11 +16,11 @@ use mock::serving::background::within;
 /// How long after the response an agent may take to say how its last calls ended.
 const LATE_UPDATES: Duration = Duration::from_secs(2);
 
-struct Turn<'a> {
+struct PromptTurn<'a> {
     program: &'a Program,
     cx: &'a RunContext,
-    exchange: Exchange,
-    waiting: Waiting,
+    exchange: OpenRequest,
+    waiting: OpenAsks,
     /// The calls that have not ended, by the agent's id for each, as its updates have left them.
     calls: HashMap<String, Value>,
     /// What the agent has told the person since its last call.
@@ -41,7 +41,7 @@ pub(super) async fn run(
     let params = json!({ "sessionId": session, "prompt": prompt, "_meta": sender(cx) });
     let exchange = rpc.begin("session/prompt", params);
     let (waiting, calls, said) = Default::default();
-    let mut turn = Turn { program, cx, exchange, waiting, calls, said, is_cancelled: false };
+    let mut turn = PromptTurn { program, cx, exchange, waiting, calls, said, is_cancelled: false };
     let response = loop {
         tokio::select! {
             biased;
@@ -74,16 +74,16 @@ pub(super) async fn run(
     }
 }
 
-impl Turn<'_> {
+impl PromptTurn<'_> {
     /// Returns the response, if that is what was heard.
-    fn hear(&mut self, heard: Heard) -> Option<Result<Value, Value>> {
+    fn hear(&mut self, heard: ChildMessage) -> Option<Result<Value, Value>> {
         match heard {
-            Heard::Response(response) => return Some(response),
-            Heard::Request { id, method, params } => match method.as_str() {
+            ChildMessage::Response(response) => return Some(response),
+            ChildMessage::Request { id, method, params } => match method.as_str() {
                 "session/request_permission" => self.ask(id, &params),
                 _ => self.exchange.dismiss(id, &method),
             },
-            Heard::Notification { method, params } => match method.as_str() {
+            ChildMessage::Notification { method, params } => match method.as_str() {
                 "session/update" => self.update(&params["update"]),
                 "$/cancel_request" if self.waiting.withdraw(&params["requestId"]) => {
                     self.exchange.answer(params["requestId"].clone(), cancelled());

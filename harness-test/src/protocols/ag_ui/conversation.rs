@@ -4,10 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::super::pick;
-use super::patch;
 use crate::app::{Attachment, CallRef, UserMessage};
 use crate::error::Error;
-use crate::json::parse_or_text;
+use crate::json::{parse_or_text, patch};
 use mock::messages::{brief, elements};
 
 #[derive(Clone, Default)]

@@ -1,7 +1,6 @@
 //! AG-UI over HTTP and server-sent events. We are the front end, and so we hold the history.
 
 mod conversation;
-mod patch;
 mod stream;
 
 use std::collections::HashMap;
@@ -36,12 +35,12 @@ pub struct AgUi {
     url: String,
     durable: bool,
     /// A front end keeps these while the server restarts.
-    threads: Arc<Mutex<HashMap<ThreadKey, Thread>>>,
+    threads: Arc<Mutex<HashMap<ThreadKey, FrontEndThread>>>,
     server: Arc<LazyConnection<Server>>,
 }
 
 #[derive(Default)]
-struct Thread {
+struct FrontEndThread {
     conversation: Conversation,
     /// The conversation as it was at the last interrupt. An answer that is sent twice is the same
     /// request twice, as a retry or a second tab would send it.
@@ -54,7 +53,7 @@ struct Thread {
 /// What a request is for. To any but a plain run, an error with nothing before it is a refusal,
 /// unless its status says that the server crashed.
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum RequestKind {
     Run,
     /// A message from someone other than the thread's owner. An error that comes after a model
     /// request is a failed run.
@@ -87,11 +86,11 @@ impl AgUi {
         self.server.get(&self.program, Server::start(&self.program, &self.url)).await
     }
 
-    fn with_thread<T>(&self, cx: &ThreadContext, act: impl FnOnce(&mut Thread) -> T) -> T {
+    fn with_thread<T>(&self, cx: &ThreadContext, act: impl FnOnce(&mut FrontEndThread) -> T) -> T {
         act(lock(&self.threads).entry(cx.thread).or_default())
     }
 
-    async fn send(&self, cx: &RunContext, purpose: Purpose) -> Result<Ending> {
+    async fn send(&self, cx: &RunContext, purpose: RequestKind) -> Result<Ending> {
         let mut conversation = self.with_thread(cx, |thread| thread.conversation.clone());
         conversation.add_message(cx.message());
         self.request(cx, conversation, Vec::new(), purpose).await
@@ -103,7 +102,7 @@ impl AgUi {
         cx: &RunContext,
         mut conversation: Conversation,
         resume: Vec<Value>,
-        purpose: Purpose,
+        purpose: RequestKind,
     ) -> Result<Ending> {
         let nth = self.with_thread(cx, |thread| {
             thread.requests += 1;
@@ -132,9 +131,9 @@ impl AgUi {
             last = async { self.start().await?.run(&input, apply).await } => last,
         };
         let may_be_refused = match purpose {
-            Purpose::Run => false,
-            Purpose::OthersMessage => !conversation.has_changed && cx.host.is_untouched(cx.run),
-            Purpose::Interjection | Purpose::Replay => !conversation.has_changed,
+            RequestKind::Run => false,
+            RequestKind::OthersMessage => !conversation.has_changed && cx.host.is_untouched(cx.run),
+            RequestKind::Interjection | RequestKind::Replay => !conversation.has_changed,
         };
         let ending = match last {
             Ok(last) if last["type"] == "RUN_ERROR" => {
@@ -171,7 +170,7 @@ impl AgUi {
                 thread.interrupted = conversation.clone();
             }
             // A repeated answer that the server passed over must not turn the history back.
-            if conversation.has_changed || purpose != Purpose::Replay {
+            if conversation.has_changed || purpose != RequestKind::Replay {
                 thread.conversation = conversation;
             }
         });
@@ -243,8 +242,9 @@ impl Agent for AgUi {
         // Any that are left were lost with a server that is not durable.
         self.with_thread(&cx, |thread| thread.conversation.interrupts.clear());
         let is_owners = cx.identity().is_same_person(cx.owner());
-        let ending =
-            self.send(&cx, if is_owners { Purpose::Run } else { Purpose::OthersMessage }).await;
+        let ending = self
+            .send(&cx, if is_owners { RequestKind::Run } else { RequestKind::OthersMessage })
+            .await;
         // The server learns of a rewind only with this message, so it has refused that too.
         if let Some(before) = self.with_thread(&cx, |thread| thread.before_rewind.take()) {
             self.with_thread(&cx, |thread| thread.conversation = before);
@@ -270,12 +270,12 @@ impl Agent for AgUi {
             (thread.interrupted.clone(), std::mem::take(&mut thread.conversation.interrupts))
         });
         let purpose = match open[..] {
-            [] => Purpose::Replay,
-            _ if cx.identity().is_same_person(cx.owner()) => Purpose::Run,
-            _ => Purpose::Interjection,
+            [] => RequestKind::Replay,
+            _ if cx.identity().is_same_person(cx.owner()) => RequestKind::Run,
+            _ => RequestKind::Interjection,
         };
         let ending = self.request(&cx, conversation, resume.collect(), purpose).await;
-        if let (Purpose::Interjection, Ok(Ending::RefusedWithError(_))) = (purpose, &ending) {
+        if let (RequestKind::Interjection, Ok(Ending::RefusedWithError(_))) = (purpose, &ending) {
             self.with_thread(&cx, |thread| thread.conversation.interrupts = open);
         }
         ending
@@ -283,7 +283,7 @@ impl Agent for AgUi {
 
     /// The person has answered nothing, so the message goes with no `resume`.
     async fn run_while_blocked(&self, cx: RunContext) -> Result<Ending> {
-        self.send(&cx, Purpose::Interjection).await
+        self.send(&cx, RequestKind::Interjection).await
     }
 
     async fn stop(&self, cx: RunContext) -> Result<()> {
@@ -304,7 +304,7 @@ impl Agent for AgUi {
                 asks.iter().all(|ask| asked.iter().any(|earlier| earlier.is_same_as(ask)))
             };
             let (verb, why) =
-                match self.request(&cx, conversation, cancels, Purpose::Interjection).await {
+                match self.request(&cx, conversation, cancels, RequestKind::Interjection).await {
                     Ok(Ending::RefusedWithError(why)) => ("refused", why),
                     Ok(Ending::Blocked(asks)) if is_repeated(&asks) => ("refused", REPEATED.into()),
                     Ok(Ending::Blocked(asks)) => {

@@ -145,7 +145,7 @@ async fn read_events(
     mut body: Incoming,
     mut apply: impl FnMut(&Value) -> Result<(), String>,
 ) -> Result<Result<Value, String>> {
-    let (mut events, mut received) = (Events::default(), 0);
+    let (mut events, mut received) = (EventStream::default(), 0);
     loop {
         let chunk = next_chunk(&mut body).await?;
         let is_over = chunk.is_none();
@@ -178,13 +178,13 @@ async fn read_events(
 
 /// Splits server-sent events, as the HTML standard does.
 #[derive(Default)]
-struct Events {
+struct EventStream {
     line: Vec<u8>,
     data: String,
     follows_cr: bool,
 }
 
-impl Events {
+impl EventStream {
     /// The data of each event that `bytes` completes.
     fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut complete = Vec::new();
@@ -221,7 +221,7 @@ mod tests {
     fn events_are_the_same_however_the_bytes_arrive() {
         let stream = "\u{feff}data: é\r\n\r\n: ping\n\nevent: x\ndata:[1,\r\ndata:2]\r\rdata:\n\n";
         for size in 1..=stream.len() {
-            let mut events = Events::default();
+            let mut events = EventStream::default();
             let chunks = stream.as_bytes().chunks(size);
             let found: Vec<_> = chunks.flat_map(|chunk| events.feed(chunk)).collect();
             assert_eq!(found, ["é", "[1,\n2]"], "in chunks of {size}");

@@ -84,12 +84,12 @@ pub(super) struct SideCall {
 }
 
 /// The file's text, to point into.
-pub(super) struct Source {
+pub(super) struct ConfigSource {
     name: String,
     text: String,
 }
 
-impl Source {
+impl ConfigSource {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
         let text = read_regular_text(path).map_err(|error| {
             Error::new(Code::ReloadFailed, error.message()).notes(error.diagnostic().notes)

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use toml::Spanned;
 
-use self::file::{AgentKeys, Protocol, SideCall, Source};
+use self::file::{AgentKeys, ConfigSource, Protocol, SideCall};
 use super::ag_ui::loopback_url;
 use super::program::stays_inside;
 use super::{Acp, AgUi, Mcp, Program, mcp};
@@ -23,9 +23,9 @@ use mock::messages::list;
 /// Scenarios and the command line add the project's own to its app by themselves.
 pub fn app_from_config(path: impl AsRef<Path>, env: &Env) -> Result<App, Error> {
     let path = env.root().join(path);
-    let source = Source::read(&path)?;
+    let source = ConfigSource::read(&path)?;
     let config = source.parse()?;
-    let builder = Builder { source, env, root: path.parent().unwrap_or(&path) };
+    let builder = AppBuilder { source, env, root: path.parent().unwrap_or(&path) };
 
     let mut app = App::new();
     app.chunking = config.chunking;
@@ -51,13 +51,13 @@ pub fn app_from_config(path: impl AsRef<Path>, env: &Env) -> Result<App, Error> 
     Ok(app)
 }
 
-struct Builder<'a> {
-    source: Source,
+struct AppBuilder<'a> {
+    source: ConfigSource,
     env: &'a Env,
     root: &'a Path,
 }
 
-impl Builder<'_> {
+impl AppBuilder<'_> {
     fn error<T>(&self, at: &Spanned<T>, problem: impl Into<String>) -> Error {
         self.source.error(at.span(), problem)
     }

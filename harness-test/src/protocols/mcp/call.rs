@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::super::asks::{Waiting, ask_for};
-use super::super::rpc::{Heard, error_text};
+use super::super::asks::{OpenAsks, ask_for};
+use super::super::rpc::{ChildMessage, error_text};
 use super::super::{pick, sender};
-use super::{Connection, Mcp};
+use super::{Mcp, McpConnection};
 use crate::app::{Answer, Ask};
 use crate::error::Result;
 use crate::json::{parse_or_text, to_value};
@@ -88,14 +88,14 @@ pub(super) async fn call(server: Arc<Mcp>, name: String, cx: ToolContext) -> Res
 /// Sends `tools/call`, and answers the `elicitation/create` requests that come before its result.
 async fn request(
     server: &Mcp,
-    connection: &Connection,
+    connection: &McpConnection,
     cx: &ToolContext,
     params: Value,
 ) -> Result<Value> {
     let mut floor =
         if connection.is_stateless { None } else { Some(connection.floor.lock().await) };
     let mut exchange = connection.rpc.begin("tools/call", connection.signed(params));
-    let mut waiting = Waiting::default();
+    let mut waiting = OpenAsks::default();
     let mut is_dismissed = false;
     loop {
         tokio::select! {
@@ -114,17 +114,17 @@ async fn request(
             }
             (id, answer) = waiting.answered() => exchange.answer(id, action(answer)),
             heard = exchange.next() => match heard? {
-                Heard::Response(response) => return Ok(response.map_err(|error| error_text(&error))?),
-                Heard::Request { id, method, .. } if method != ELICIT => exchange.dismiss(id, &method),
-                Heard::Request { id, .. } if is_dismissed => exchange.answer(id, cancelled()),
-                Heard::Request { id, params, .. } => {
+                ChildMessage::Response(response) => return Ok(response.map_err(|error| error_text(&error))?),
+                ChildMessage::Request { id, method, .. } if method != ELICIT => exchange.dismiss(id, &method),
+                ChildMessage::Request { id, .. } if is_dismissed => exchange.answer(id, cancelled()),
+                ChildMessage::Request { id, params, .. } => {
                     floor.take();
                     waiting.add(id, cx.approver(), elicitation(server, cx, &params));
                 }
-                Heard::Notification { method, params } if method == "notifications/cancelled" => {
+                ChildMessage::Notification { method, params } if method == "notifications/cancelled" => {
                     waiting.withdraw(&params["requestId"]);
                 }
-                Heard::Notification { method, params } => {
+                ChildMessage::Notification { method, params } => {
                     cx.reporter().log(format!("the server sent `{method}`: {}", brief(&params)));
                 }
             },

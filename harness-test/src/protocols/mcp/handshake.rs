@@ -21,7 +21,7 @@ const STATELESS: &str = "2026-07-28";
 /// An old server may ignore the probe, so after this long `initialize` follows it.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub(super) struct Connection {
+pub(super) struct McpConnection {
     pub(super) rpc: Rpc,
     pub(super) is_stateless: bool,
     /// Held by a call until it first asks or ends. `elicitation/create` does not name its call, so
@@ -29,7 +29,7 @@ pub(super) struct Connection {
     pub(super) floor: tokio::sync::Mutex<()>,
 }
 
-impl Connection {
+impl McpConnection {
     /// Adds what its era wants on every request.
     pub(super) fn signed(&self, params: Value) -> Value {
         if self.is_stateless { with_version(params) } else { params }
@@ -51,14 +51,14 @@ fn with_version(mut params: Value) -> Value {
 pub(super) async fn connect(
     program: &Program,
     version: Option<&str>,
-) -> Result<(Connection, Arc<ProgramHandle>), Error> {
+) -> Result<(McpConnection, Arc<ProgramHandle>), Error> {
     let (rpc, is_stateless) = match version {
         None => probe(program).await?,
         Some(STATELESS) => (Rpc::start(program)?, true),
         Some(version) => (initialize(Rpc::start(program)?, version).await?, false),
     };
     let handle = rpc.child.handle.clone();
-    Ok((Connection { rpc, is_stateless, floor: ().into() }, handle))
+    Ok((McpConnection { rpc, is_stateless, floor: ().into() }, handle))
 }
 
 async fn probe(program: &Program) -> Result<(Rpc, bool), Error> {

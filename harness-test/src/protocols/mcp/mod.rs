@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use self::handshake::Connection;
+use self::handshake::McpConnection;
 pub(super) use self::handshake::VERSIONS;
 use super::Program;
 use super::child::LazyConnection;
@@ -24,7 +24,7 @@ pub struct Mcp {
     program: Program,
     version: Option<String>,
     durable: bool,
-    connection: LazyConnection<Connection>,
+    connection: LazyConnection<McpConnection>,
 }
 
 impl Mcp {
@@ -44,7 +44,7 @@ impl Mcp {
         Self { durable, ..self }
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, Error> {
+    async fn connection(&self) -> Result<Arc<McpConnection>, Error> {
         let connect = handshake::connect(&self.program, self.version.as_deref());
         self.connection.get(&self.program, connect).await
     }

@@ -21,12 +21,12 @@ use crate::event_log::{
 use crate::json;
 
 /// The line from one build of the app. It goes dead when that build is ended.
-pub(crate) struct Link {
+pub(crate) struct RuntimeHost {
     shared: Arc<Shared>,
     restarts: usize,
 }
 
-impl Link {
+impl RuntimeHost {
     pub(crate) fn open(shared: &Arc<Shared>, executor: Handle) -> Arc<dyn Host> {
         let mut state = shared.lock();
         let host = Arc::new(Self { shared: shared.clone(), restarts: state.restarts });
@@ -61,7 +61,7 @@ impl Locked<'_> {
     }
 }
 
-impl Host for Link {
+impl Host for RuntimeHost {
     fn ask(&self, run: Option<RunKey>, ask: Ask) -> Asked {
         let (waiter, answer) = oneshot::channel();
         let action = self.lock().ok().and_then(|mut state| {

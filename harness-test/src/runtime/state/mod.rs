@@ -18,7 +18,7 @@ mod thread_tag;
 mod watch;
 
 pub(crate) use self::direct_call::DirectCall;
-pub(crate) use self::host::Link;
+pub(crate) use self::host::RuntimeHost;
 pub(crate) use self::live::{OfferedAnswer, RefusalKind};
 pub(crate) use self::panics::{catch, watch_for_panics};
 pub(crate) use self::runs::{Opener, StopVerdict, sent};

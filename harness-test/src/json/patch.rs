@@ -1,9 +1,9 @@
-//! JSON Patch (RFC 6902), in which a server sends changes to the state that it shares.
+//! JSON Patch (RFC 6902), in which an AG-UI server sends changes to the state that it shares.
 
 use serde_json::Value;
 
 /// `None` if any operation does not apply.
-pub(super) fn apply(mut document: Value, operations: &[Value]) -> Option<Value> {
+pub(crate) fn apply(mut document: Value, operations: &[Value]) -> Option<Value> {
     for operation in operations {
         let (path, from) = (operation["path"].as_str()?, operation["from"].as_str());
         let value = operation.get("value").cloned();
@@ -27,7 +27,7 @@ fn parent<'a>(document: &'a mut Value, path: &str) -> Option<(&'a mut Value, Str
     Some((document.pointer_mut(parent)?, key.replace("~1", "/").replace("~0", "~")))
 }
 
-fn add(document: &mut Value, path: &str, value: Value) -> Option<()> {
+pub(super) fn add(document: &mut Value, path: &str, value: Value) -> Option<()> {
     if path.is_empty() {
         *document = value;
         return Some(());
@@ -43,7 +43,7 @@ fn add(document: &mut Value, path: &str, value: Value) -> Option<()> {
     Some(())
 }
 
-fn remove(document: &mut Value, path: &str) -> Option<Value> {
+pub(super) fn remove(document: &mut Value, path: &str) -> Option<Value> {
     match parent(document, path)? {
         (Value::Object(fields), key) => fields.remove(&key),
         (Value::Array(items), key) => {
