@@ -16,10 +16,12 @@ use serde_json::{Value, json};
 
 use crate::files::{cannot, working_folder};
 use crate::journal::{Reproduction, has_changed};
-use crate::live::Provider;
+use crate::live::RealProvider;
 use crate::output::{OutputFormat, say};
 use crate::project::Project;
-use crate::supervisor::{Build, Connection, Request, Response, newest_generation, open_log};
+use crate::supervisor::{
+    Build, Connection, SupervisorRequest, SupervisorResponse, newest_generation, open_log,
+};
 
 #[derive(Args)]
 pub(crate) struct Start {
@@ -83,7 +85,9 @@ impl Driver {
     ) -> Result<ExitCode, Error> {
         let answer = match &command {
             Command::Logs(query) => self.unasked(self.logs(query)),
-            Command::Restart { keep_data: false } => self.built(|build| Request::Restart { build }),
+            Command::Restart { keep_data: false } => {
+                self.built(|build| SupervisorRequest::Restart { build })
+            }
             _ => self.run(
                 command.clone(),
                 words,
@@ -105,7 +109,7 @@ impl Driver {
         words: Vec<String>,
         base: &Path,
         on_event: Option<&dyn Fn(&str)>,
-    ) -> Response {
+    ) -> SupervisorResponse {
         match command.load(base).and_then(|()| self.build()) {
             Ok(build) => self.run_built(build, command, words, base, on_event),
             Err(refusal) => self.unasked(Err(refusal)),
@@ -120,23 +124,30 @@ impl Driver {
         words: Vec<String>,
         base: &Path,
         on_event: Option<&dyn Fn(&str)>,
-    ) -> Response {
+    ) -> SupervisorResponse {
         let (command, base, stream) = (Box::new(command), base.to_owned(), on_event.is_some());
-        self.ask(&Request::Run { build, command, words, base, stream }, on_event.unwrap_or(&|_| ()))
+        self.ask(
+            &SupervisorRequest::Run { build, command, words, base, stream },
+            on_event.unwrap_or(&|_| ()),
+        )
     }
 
     pub(crate) fn start(&self, args: Start, output: OutputFormat) -> Result<ExitCode, Error> {
-        let (live, idle) = (args.live.as_deref().map(Provider::at).transpose()?, args.idle_timeout);
-        Ok(self.show_status(self.built(|build| Request::Start { build, live, idle }), output))
+        let (live, idle) =
+            (args.live.as_deref().map(RealProvider::at).transpose()?, args.idle_timeout);
+        Ok(self.show_status(
+            self.built(|build| SupervisorRequest::Start { build, live, idle }),
+            output,
+        ))
     }
 
     pub(crate) fn status(&self, output: OutputFormat) -> ExitCode {
         let idle = || self.unasked(Ok(Printed(json!({ "running": false }))));
-        self.show_status(self.if_running(&Request::Status).unwrap_or_else(idle), output)
+        self.show_status(self.if_running(&SupervisorRequest::Status).unwrap_or_else(idle), output)
     }
 
     pub(crate) fn stop(&self, output: OutputFormat) -> ExitCode {
-        let answer = self.if_running(&Request::Stop);
+        let answer = self.if_running(&SupervisorRequest::Stop);
         let text = if answer.is_some() { "stopped" } else { "no worker was running" };
         let idle = || self.unasked(Ok(Printed(json!({ "stopped": false }))));
         show(&answer.unwrap_or_else(idle), output, |_| text.into())
@@ -152,7 +163,7 @@ impl Driver {
         let reproduction = Reproduction::read(&self.store, replay.generation, "files")?;
         reproduction.write_files(scratch.path())?;
         let build = self.build()?;
-        let mut restarted = self.ask(&Request::Restart { build: build.clone() }, &|_| ());
+        let mut restarted = self.ask(&SupervisorRequest::Restart { build: build.clone() }, &|_| ());
         let (mut replayed, mut text) = (Vec::new(), format!("generation {}", restarted.generation));
         let mut has_broken = false;
         for step in reproduction.steps.iter().take_while(|_| restarted.result.is_ok()) {
@@ -209,29 +220,33 @@ impl Driver {
         Ok(open_log(&self.store)?.query(query)?.0)
     }
 
-    fn built(&self, request: impl FnOnce(Build) -> Request) -> Response {
+    fn built(&self, request: impl FnOnce(Build) -> SupervisorRequest) -> SupervisorResponse {
         match self.build() {
             Ok(build) => self.ask(&request(build), &|_| ()),
             Err(refusal) => self.unasked(Err(refusal)),
         }
     }
 
-    fn ask(&self, request: &Request, on_event: &dyn Fn(&str)) -> Response {
+    fn ask(&self, request: &SupervisorRequest, on_event: &dyn Fn(&str)) -> SupervisorResponse {
         let answer = Connection::open(&self.store).and_then(|to| to.ask(request, on_event));
         answer.unwrap_or_else(|refusal| self.unasked(Err(refusal)))
     }
 
-    fn if_running(&self, request: &Request) -> Option<Response> {
+    fn if_running(&self, request: &SupervisorRequest) -> Option<SupervisorResponse> {
         let answer = Connection::existing(&self.store)?.ask(request, |_| ());
         Some(answer.unwrap_or_else(|refusal| self.unasked(Err(refusal))))
     }
 
     /// An answer that did not come from a supervisor.
-    fn unasked(&self, result: Result<CommandResult, Error>) -> Response {
-        Response { result, generation: newest_generation(&self.store), notices: Vec::new() }
+    fn unasked(&self, result: Result<CommandResult, Error>) -> SupervisorResponse {
+        SupervisorResponse {
+            result,
+            generation: newest_generation(&self.store),
+            notices: Vec::new(),
+        }
     }
 
-    fn show_status(&self, mut answer: Response, output: OutputFormat) -> ExitCode {
+    fn show_status(&self, mut answer: SupervisorResponse, output: OutputFormat) -> ExitCode {
         if let Ok(Printed(status)) = &mut answer.result {
             status["generation"] = answer.generation.into();
             status["root"] = self.project.root.to_string_lossy().into();
@@ -244,7 +259,11 @@ impl Driver {
 }
 
 /// Prints an answer, with `daemon` beside the keys of its JSON. Returns its exit status.
-fn show(answer: &Response, output: OutputFormat, text: impl FnOnce(&Value) -> String) -> ExitCode {
+fn show(
+    answer: &SupervisorResponse,
+    output: OutputFormat,
+    text: impl FnOnce(&Value) -> String,
+) -> ExitCode {
     answer.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
     let result = printed(&answer.result);
     let mut json = match &result {

@@ -25,7 +25,7 @@ const LARGEST_REPLY: u64 = 32 << 20;
 
 /// A provider, and the keys that were in the environment when it was named.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Provider {
+pub(crate) struct RealProvider {
     pub(crate) url: String,
     is_local: bool,
     openai_key: Option<String>,
@@ -33,7 +33,7 @@ pub(crate) struct Provider {
     gemini_key: Option<String>,
 }
 
-impl Provider {
+impl RealProvider {
     pub(crate) fn at(url: &str) -> Result<Self, Error> {
         let refuse = |why: &str| {
             Error::invalid(format!("the provider's URL {why}"))
@@ -95,7 +95,7 @@ impl Provider {
 }
 
 struct Proxy {
-    provider: Provider,
+    provider: RealProvider,
     client: ureq::Agent,
 }
 

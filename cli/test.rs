@@ -12,7 +12,7 @@ use libtest_mimic::{Arguments, ColorSetting};
 use serde_json::json;
 
 use crate::files::cannot;
-use crate::live::Provider;
+use crate::live::RealProvider;
 use crate::output::{OutputFormat, say};
 use crate::project::Project;
 
@@ -31,7 +31,7 @@ pub(crate) struct Test {
 impl Test {
     /// A log of the tests is what CI wants too, so it prints JSON only if that was `asked` for.
     pub(crate) fn run(self, asked: Option<OutputFormat>) -> Result<ExitCode, Error> {
-        let provider = self.live.as_deref().map(Provider::at).transpose()?;
+        let provider = self.live.as_deref().map(RealProvider::at).transpose()?;
         let project = Project::find()?;
         let (launcher, folder) = (project.build()?, project.scenario_folder());
         let output = asked.unwrap_or(OutputFormat::Text);

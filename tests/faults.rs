@@ -6,7 +6,6 @@ mod common;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-
 use std::process::{Command, Stdio};
 
 use common::{failures, project, unruly_in, with_limit};

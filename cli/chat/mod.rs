@@ -23,7 +23,7 @@ use crate::drive::Driver;
 use crate::files::working_folder;
 use crate::output::name_of;
 use crate::signals::{INTERRUPTED, on_signal};
-use crate::supervisor::{Build, Response};
+use crate::supervisor::{Build, SupervisorResponse};
 
 #[derive(Args)]
 pub(crate) struct Chat {
@@ -45,10 +45,10 @@ enum Input {
     Signal(u8),
     Event(Event),
     /// What came of a `send`, a `respond` or a `run`.
-    Turn(Response),
+    Turn(SupervisorResponse),
 }
 
-struct Conversation {
+struct ChatSession {
     args: Chat,
     driver: Arc<Driver>,
     build: Build,
@@ -79,7 +79,7 @@ impl Chat {
         let (to_self, inputs) = channel();
         let (for_signals, for_lines) = (to_self.clone(), to_self.clone());
         let (driver, base) = (Arc::new(Driver::find()?), working_folder()?);
-        let mut conversation = Conversation {
+        let mut conversation = ChatSession {
             args: self,
             build: driver.build()?,
             driver,
@@ -105,7 +105,7 @@ impl Chat {
     }
 }
 
-impl Conversation {
+impl ChatSession {
     /// Checks the agent, the persona and the thread before anything is typed.
     fn open(&mut self) -> Result<(), Error> {
         let listing = self.look(self.words(&["threads", &self.args.agent, "--limit=0"]))?;
@@ -278,7 +278,7 @@ impl Conversation {
         }
     }
 
-    fn settle(&mut self, answer: Response) {
+    fn settle(&mut self, answer: SupervisorResponse) {
         self.under_way -= 1;
         let turn = self.notice(answer);
         let thread = self.transcript().and_then(Result::ok);
@@ -337,7 +337,7 @@ impl Conversation {
     }
 
     /// Shows an answer's notices, and lets go of a thread whose generation has gone.
-    fn notice(&mut self, answer: Response) -> Result<CommandResult, Error> {
+    fn notice(&mut self, answer: SupervisorResponse) -> Result<CommandResult, Error> {
         answer.notices.iter().for_each(|notice| block("note", notice));
         if std::mem::replace(&mut self.generation, answer.generation) != answer.generation {
             self.forget_thread();
@@ -364,7 +364,7 @@ impl Conversation {
     }
 
     /// Runs a command that the user did not give, and so is not journalled.
-    fn look(&self, words: Vec<String>) -> Result<Response, Error> {
+    fn look(&self, words: Vec<String>) -> Result<SupervisorResponse, Error> {
         let mut command = command_of(&words)?;
         command.load(&self.base)?;
         Ok(self.driver.run_built(self.build.clone(), command, Vec::new(), &self.base, None))

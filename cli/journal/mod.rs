@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use self::entries::{entries, has_run};
 pub(crate) use self::prune::prune;
-use self::series::{Kept, in_series};
+use self::series::{KeptJournal, in_series};
 use crate::files::replace;
 
 /// The refusals that come of a slip of the hand, and say nothing of the app.
@@ -104,7 +104,11 @@ impl Reproduction {
                 words: this.with_own_files(&entry.issued, &journal, folder)?,
                 result: result.cloned(),
             };
-            kept.push(Kept { step, command, span: result.map(|it| it.of..ended_at[&it.of]) });
+            kept.push(KeptJournal {
+                step,
+                command,
+                span: result.map(|it| it.of..ended_at[&it.of]),
+            });
         }
         this.steps = in_series(kept, &journal);
         Ok(this)

@@ -10,7 +10,7 @@ use harness_test::driver::verbs::{Command, TurnResult};
 use super::JournalStep;
 
 /// A command that the reproduction has.
-pub(super) struct Kept {
+pub(super) struct KeptJournal {
     pub(super) step: JournalStep,
     pub(super) command: Command,
     /// The part of the journal from its start to its result.
@@ -19,10 +19,10 @@ pub(super) struct Kept {
 
 /// Orders the commands. One that was still waiting when the next began now returns at once, and is
 /// waited for where it ended.
-pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<JournalStep> {
+pub(super) fn in_series(kept: Vec<KeptJournal>, journal: &StoredTrace) -> Vec<JournalStep> {
     let starts: Vec<_> = kept.iter().filter_map(|it| Some(it.span.as_ref()?.start)).collect();
     let (mut steps, mut waits) = (Vec::new(), unspoken_waits(&kept, journal));
-    for Kept { mut step, command, span } in kept {
+    for KeptJournal { mut step, command, span } in kept {
         if let Some(span) = span {
             let later = waits.split_off(&span.start);
             steps.extend(std::mem::replace(&mut waits, later).into_values());
@@ -54,9 +54,9 @@ pub(super) fn in_series(kept: Vec<Kept>, journal: &StoredTrace) -> Vec<JournalSt
 
 /// A wait for each run that was left going, where it ended or blocked. A person types slowly enough
 /// to need none.
-fn unspoken_waits(kept: &[Kept], journal: &StoredTrace) -> BTreeMap<u64, JournalStep> {
+fn unspoken_waits(kept: &[KeptJournal], journal: &StoredTrace) -> BTreeMap<u64, JournalStep> {
     let mut left_going = HashMap::<_, Vec<_>>::new();
-    for Kept { step, command, span } in kept {
+    for KeptJournal { step, command, span } in kept {
         let (Some(result), Some(span)) = (step.turn(), span) else { continue };
         let of_run = left_going.entry(result.turn.run_id.clone()).or_default();
         if result.is_under_way() {

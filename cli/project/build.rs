@@ -9,14 +9,14 @@ use harness_test::{Code, Error};
 use serde_json::Value;
 
 use super::runner::{self, Described};
-use super::target::Target;
+use super::target::TestTarget;
 use crate::files::this_program;
 
 /// What cargo says of its progress, which a person who waits wants to see, and a refusal does not.
 const PROGRESS: &[&str] =
     &["Adding", "Blocking", "Compiling", "Downloaded", "Downloading", "Locking", "Updating"];
 
-pub(super) fn build(root: &Path, target: &Target) -> Result<Launcher, Error> {
+pub(super) fn build(root: &Path, target: &TestTarget) -> Result<Launcher, Error> {
     let failed = |why: String| Error::new(Code::ReloadFailed, why);
     let (output, complaints) =
         run_cargo(root, target).map_err(|error| failed(format!("cannot run cargo: {error}")))?;
@@ -41,7 +41,7 @@ pub(super) fn build(root: &Path, target: &Target) -> Result<Launcher, Error> {
 }
 
 /// Its output, and what it said on standard error besides its progress.
-fn run_cargo(root: &Path, target: &Target) -> io::Result<(std::process::Output, String)> {
+fn run_cargo(root: &Path, target: &TestTarget) -> io::Result<(std::process::Output, String)> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--message-format=json", "--color=never"]).args(&target.selection);
     // Should another runner start the test after all, it runs nothing.

@@ -11,7 +11,7 @@ use harness_test::driver::trace_file::Store;
 use harness_test::driver::worker::Launcher;
 
 pub(crate) use self::runner::describe_test_if_runner;
-pub(crate) use self::target::{Target, manifest_in, members, strings};
+pub(crate) use self::target::{TestTarget, manifest_in, members, strings};
 use crate::files::working_folder;
 
 pub(crate) const CONFIG: &str = "harness.toml";
@@ -22,7 +22,7 @@ pub(crate) struct Project {
     pub(crate) root: PathBuf,
     /// `Ok(None)` where there is nothing to build. An error only stops the verbs that build, so
     /// that `stop` and `logs` work while a manifest is broken.
-    target: Result<Option<Target>, Error>,
+    target: Result<Option<TestTarget>, Error>,
 }
 
 impl Project {
@@ -44,9 +44,9 @@ impl Project {
 
     fn at(folder: &Path) -> Option<Self> {
         let at_folder = |target| Some(Self { root: folder.to_owned(), target });
-        match Target::in_package(folder) {
+        match TestTarget::in_package(folder) {
             Ok(None) if folder.join(CONFIG).is_file() => at_folder(Ok(None)),
-            Ok(None) => match Target::in_members(folder) {
+            Ok(None) => match TestTarget::in_members(folder) {
                 Ok(found) => found.map(|(root, target)| Self { root, target: Ok(Some(target)) }),
                 Err(error) => at_folder(Err(error)),
             },
@@ -54,7 +54,7 @@ impl Project {
         }
     }
 
-    pub(crate) fn target(&self) -> Option<&Target> {
+    pub(crate) fn target(&self) -> Option<&TestTarget> {
         self.target.as_ref().ok()?.as_ref()
     }
 
@@ -76,7 +76,7 @@ impl Project {
         }
     }
 
-    pub(crate) fn build_target(&self, target: &Target) -> Result<Launcher, Error> {
+    pub(crate) fn build_target(&self, target: &TestTarget) -> Result<Launcher, Error> {
         build::build(&self.root, target)
     }
 }

@@ -13,7 +13,7 @@ pub(super) const USUAL_FOLDER: &str = "scenarios";
 
 /// A test target that can serve as a worker.
 #[derive(Clone)]
-pub(crate) struct Target {
+pub(crate) struct TestTarget {
     /// The file that calls `scenarios!` or `run_scenarios`.
     pub(crate) source: PathBuf,
     /// What selects it among cargo's targets.
@@ -53,7 +53,7 @@ pub(crate) fn strings(array: Option<&Item>) -> impl Iterator<Item = &str> {
     array.and_then(Item::as_array).into_iter().flatten().filter_map(|value| value.as_str())
 }
 
-impl Target {
+impl TestTarget {
     pub(crate) fn in_package(folder: &Path) -> Result<Option<Self>, Error> {
         let Some(manifest) = manifest_in(folder)? else { return Ok(None) };
         let Some(package) = manifest.get("package").and_then(|table| table.get("name")?.as_str())

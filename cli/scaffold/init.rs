@@ -9,11 +9,11 @@ use serde_json::json;
 use toml_edit::Array;
 
 use super::adapter::Adapter;
-use super::manifest::{Manifest, Source};
+use super::manifest::{DependencySource, Manifest};
 use super::{FIRST_AGENT, greeting};
 use crate::files::{read, replace, shown, working_folder};
 use crate::output::OutputFormat;
-use crate::project::{CONFIG, MANIFEST, Target, manifest_in, members};
+use crate::project::{CONFIG, MANIFEST, TestTarget, manifest_in, members};
 
 const APP: &str = include_str!("templates/app.rs");
 
@@ -30,14 +30,14 @@ pub(crate) struct Init {
     package: Option<String>,
     /// Write a harness.toml for an agent in another process, and leave Cargo alone
     #[arg(long, conflicts_with_all = ["path", "git", "package"])]
-    protocol: Option<Protocol>,
+    protocol: Option<ProtocolFlag>,
     /// The command that starts that agent
     #[arg(last = true, requires = "protocol")]
     command: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Protocol {
+enum ProtocolFlag {
     Acp,
     Mcp,
     AgUi,
@@ -109,7 +109,7 @@ impl Init {
         let all = [folder.to_owned()].into_iter().chain(members);
         let mut packages: Vec<_> =
             all.filter_map(|folder| Some((name_of(&folder)?, folder))).collect();
-        let is_set_up = |folder: &Path| Target::in_package(folder).is_ok_and(|it| it.is_some());
+        let is_set_up = |folder: &Path| TestTarget::in_package(folder).is_ok_and(|it| it.is_some());
         let chosen = match &self.package {
             Some(wanted) => packages.iter().position(|(name, _)| name == wanted),
             None if packages.len() == 1 || name_of(folder).is_some() => Some(0),
@@ -129,16 +129,16 @@ impl Init {
     }
 
     fn add_to(&self, package: &Path, written: &mut Written) -> Result<(), Error> {
-        if Target::in_package(package)?.is_some() {
+        if TestTarget::in_package(package)?.is_some() {
             return Ok(());
         }
         let mut manifest = Manifest::read(&package.join(MANIFEST))?;
         let mut app = APP;
         if !manifest.has_dependency() {
             let source = match (&self.path, &self.git) {
-                (Some(path), _) => Source::checkout(path, package)?,
-                (_, Some(url)) => Source::Git { url: url.clone(), rev: None },
-                _ => Source::of_this_program()?,
+                (Some(path), _) => DependencySource::checkout(path, package)?,
+                (_, Some(url)) => DependencySource::Git { url: url.clone(), rev: None },
+                _ => DependencySource::of_this_program()?,
             };
             manifest.add_library(&source, package.join(CONFIG).exists())?;
             if let Some(adapter) = Adapter::for_package(package) {
@@ -171,11 +171,11 @@ impl Init {
     }
 }
 
-fn config(protocol: Protocol, command: Vec<String>) -> String {
+fn config(protocol: ProtocolFlag, command: Vec<String>) -> String {
     let (name, example, url): (_, &[&str], _) = match protocol {
-        Protocol::Acp => ("acp", &["my-agent", "acp"], ""),
-        Protocol::Mcp => ("mcp", &["my-server", "stdio"], ""),
-        Protocol::AgUi => (
+        ProtocolFlag::Acp => ("acp", &["my-agent", "acp"], ""),
+        ProtocolFlag::Mcp => ("mcp", &["my-server", "stdio"], ""),
+        ProtocolFlag::AgUi => (
             "ag-ui",
             &["python3", "{root}/app.py", "{port}"],
             "url = \"http://127.0.0.1:{port}/\"\n",

@@ -13,12 +13,12 @@ use crate::project::manifest_in;
 const LIBRARY: &str = "harness-test";
 
 /// Where the library comes from.
-pub(super) enum Source {
+pub(super) enum DependencySource {
     Path(PathBuf),
     Git { url: String, rev: Option<String> },
 }
 
-impl Source {
+impl DependencySource {
     /// The library in `folder`, or in the repository that `folder` is, as `package` would name it.
     pub(super) fn checkout(folder: &Path, package: &Path) -> Result<Self, Error> {
         let is_library = |folder: &PathBuf| {
@@ -86,7 +86,11 @@ impl Manifest {
         tables.into_iter().flatten().any(|table| table.get(LIBRARY).is_some())
     }
 
-    pub(super) fn add_library(&mut self, source: &Source, has_config: bool) -> Result<(), Error> {
+    pub(super) fn add_library(
+        &mut self,
+        source: &DependencySource,
+        has_config: bool,
+    ) -> Result<(), Error> {
         let mut dependency = source.dependency(Path::to_owned);
         if has_config {
             dependency.insert("features", Array::from_iter(["protocols"]).into());
@@ -95,7 +99,11 @@ impl Manifest {
     }
 
     /// From the library's own source, since an adapter from another would bring a second library.
-    pub(super) fn add_adapter(&mut self, source: &Source, adapter: &Adapter) -> Result<(), Error> {
+    pub(super) fn add_adapter(
+        &mut self,
+        source: &DependencySource,
+        adapter: &Adapter,
+    ) -> Result<(), Error> {
         let beside = |library: &Path| library.with_file_name(adapter.folder);
         self.add_dependency(adapter.name, source.dependency(beside))
     }
@@ -139,12 +147,13 @@ impl fmt::Display for Manifest {
 
 #[cfg(test)]
 mod tests {
-    use super::Source;
+    use super::DependencySource;
 
     #[test]
     fn a_git_install_names_its_commit() {
         let receipts = "[v1]\n\"cargo-harness 0.1.0 (git+https://a.test/h?branch=main#0f3c)\" = [\"cargo-harness\"]";
-        let Some(Source::Git { url, rev }) = Source::in_receipts(receipts) else {
+        let Some(DependencySource::Git { url, rev }) = DependencySource::in_receipts(receipts)
+        else {
             panic!("no repository")
         };
         assert_eq!((&*url, rev.as_deref()), ("https://a.test/h", Some("0f3c")));

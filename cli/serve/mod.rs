@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-
 use harness_test::{Chunking, Error};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};

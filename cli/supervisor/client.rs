@@ -15,7 +15,8 @@ use harness_test::{Code, Error};
 use mock::serving::lock;
 
 use super::protocol::{
-    PRIVATE_FOLDER, PROTOCOL, Reply, Request, Response, SOCKET, SUPERVISE, line,
+    PRIVATE_FOLDER, PROTOCOL, SOCKET, SUPERVISE, SupervisorMessage, SupervisorRequest,
+    SupervisorResponse, line,
 };
 use crate::files::{cannot, this_program};
 
@@ -28,11 +29,11 @@ impl Connection {
         let folder = store.dir().join(PRIVATE_FOLDER);
         let socket = inside(&folder, || UnixStream::connect(SOCKET)).ok()?;
         let mut connection = Self(BufReader::new(socket));
-        if let Ok(Reply::Greeting(PROTOCOL)) = connection.next()? {
+        if let Ok(SupervisorMessage::Greeting(PROTOCOL)) = connection.next()? {
             return Some(connection);
         }
         // Another release of this program started it, and all of them know how to stop.
-        connection.ask(&Request::Stop, |_| ()).ok();
+        connection.ask(&SupervisorRequest::Stop, |_| ()).ok();
         None
     }
 
@@ -70,19 +71,19 @@ impl Connection {
     /// Asks once, and never again: what goes unanswered may still have been done.
     pub(crate) fn ask(
         mut self,
-        request: &Request,
+        request: &SupervisorRequest,
         mut on_event: impl FnMut(&str),
-    ) -> Result<Response, Error> {
+    ) -> Result<SupervisorResponse, Error> {
         let request_line = line(request).map_err(|error| Error::invalid(error.to_string()))?;
         // If this fails, so does the read.
         self.0.get_mut().write_all(&request_line).ok();
         let unknown = |why: String| {
             let verb = match request {
-                Request::Run { command, .. } => command.verb(),
-                Request::Start { .. } => "start",
-                Request::Restart { .. } => "restart",
-                Request::Status => "status",
-                Request::Stop => "stop",
+                SupervisorRequest::Run { command, .. } => command.verb(),
+                SupervisorRequest::Start { .. } => "start",
+                SupervisorRequest::Restart { .. } => "restart",
+                SupervisorRequest::Status => "status",
+                SupervisorRequest::Stop => "stop",
             };
             Error::new(Code::OutcomeUnknown, why).detail("verb", verb).help(
                 "it may or may not have had its effect: see `logs` and `trace` before you repeat it",
@@ -90,9 +91,9 @@ impl Connection {
         };
         loop {
             match self.next() {
-                Some(Ok(Reply::Response(answer))) => return Ok(answer),
-                Some(Ok(Reply::Event(event))) => on_event(&event),
-                Some(Ok(Reply::Greeting(_))) => {}
+                Some(Ok(SupervisorMessage::SupervisorResponse(answer))) => return Ok(answer),
+                Some(Ok(SupervisorMessage::Event(event))) => on_event(&event),
+                Some(Ok(SupervisorMessage::Greeting(_))) => {}
                 Some(Err(error)) => {
                     return Err(unknown(format!("the answer is unreadable: {error}")));
                 }
@@ -103,7 +104,7 @@ impl Connection {
         }
     }
 
-    fn next(&mut self) -> Option<serde_json::Result<Reply>> {
+    fn next(&mut self) -> Option<serde_json::Result<SupervisorMessage>> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
         line.ends_with('\n').then(|| harness_test::driver::json::decode(&line))

@@ -17,14 +17,14 @@ use super::protocol::Build;
 use super::watch::Stamps;
 use super::{launcher_path, newest_generation};
 use crate::files::{cannot, replace};
-use crate::live::Provider;
+use crate::live::RealProvider;
 
 pub(super) struct Generation {
     pub(super) number: u64,
     pub(super) session: Session,
     pub(super) launcher: Launcher,
     pub(super) stamps: RefCell<Stamps>,
-    pub(super) live: Option<Provider>,
+    pub(super) live: Option<RealProvider>,
     under_way: Cell<usize>,
     starting: tokio::sync::Mutex<()>,
     journal: Arc<TraceWriter>,
@@ -38,7 +38,7 @@ impl Generation {
         log: Arc<Log>,
         build: Build,
         stamps: Stamps,
-        live: Option<Provider>,
+        live: Option<RealProvider>,
     ) -> Result<Self, Error> {
         let number = newest_generation(store) + 1;
         let journal =
@@ -83,7 +83,7 @@ impl Generation {
         &self,
         program: &Path,
         stamps: &Stamps,
-        live: Option<&Provider>,
+        live: Option<&RealProvider>,
     ) -> Option<String> {
         let before = self.stamps.borrow();
         // While a command is under way, the agent may be the one who writes the data.

@@ -15,7 +15,7 @@ use harness_test::driver::trace_file::Store;
 use harness_test::driver::worker::{Launcher, Log};
 
 pub(crate) use self::client::Connection;
-pub(crate) use self::protocol::{Build, Request, Response};
+pub(crate) use self::protocol::{Build, SupervisorRequest, SupervisorResponse};
 pub(crate) use self::server::serve_if_supervisor;
 use crate::files::cannot;
 

@@ -11,7 +11,7 @@ use harness_test::driver::verbs::{Command, CommandResult};
 use harness_test::driver::worker::Launcher;
 use serde::{Deserialize, Serialize};
 
-use crate::live::Provider;
+use crate::live::RealProvider;
 
 /// The only argument of a supervisor. Its standard input is the socket to listen on, and its
 /// working folder is [`PRIVATE_FOLDER`].
@@ -39,7 +39,7 @@ impl From<Launcher> for Build {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum SupervisorRequest {
     /// Runs a verb. It is journalled if it has `words`, whose paths are relative to `base`.
     Run {
         build: Build,
@@ -50,7 +50,7 @@ pub(crate) enum Request {
     },
     Start {
         build: Build,
-        live: Option<Provider>,
+        live: Option<RealProvider>,
         idle: Option<Duration>,
     },
     Restart {
@@ -61,16 +61,16 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Reply {
+pub(super) enum SupervisorMessage {
     /// With the supervisor's [`PROTOCOL`].
     Greeting(u64),
     Event(String),
-    Response(Response),
+    SupervisorResponse(SupervisorResponse),
 }
 
 /// What came of a [`Request`].
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Response {
+pub(crate) struct SupervisorResponse {
     pub(crate) result: Result<CommandResult, Error>,
     pub(crate) generation: u64,
     /// What the user must be told, such as that the threads went with the last generation.

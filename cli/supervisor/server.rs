@@ -22,11 +22,14 @@ use tokio::sync::{Mutex, Notify};
 use tokio::task::{JoinSet, LocalSet};
 
 use super::generation::Generation;
-use super::protocol::{Build, PROTOCOL, Reply, Request, Response, SOCKET, SUPERVISE, line};
+use super::protocol::{
+    Build, PROTOCOL, SOCKET, SUPERVISE, SupervisorMessage, SupervisorRequest, SupervisorResponse,
+    line,
+};
 use super::watch::Stamps;
 use super::{newest_generation, open_log};
 use crate::journal::prune;
-use crate::live::Provider;
+use crate::live::RealProvider;
 
 const USUAL_IDLE: Duration = Duration::from_mins(30);
 
@@ -65,7 +68,7 @@ struct Supervisor {
     current: RefCell<Option<Rc<Generation>>>,
     /// Held while a generation starts, so that commands which come together start one.
     changing: Mutex<()>,
-    live: RefCell<Option<Provider>>,
+    live: RefCell<Option<RealProvider>>,
     idle: Cell<Duration>,
     is_stopping: Cell<bool>,
     stopped: Notify,
@@ -112,7 +115,7 @@ impl Supervisor {
             return Ok(());
         }
         let (mut socket, mut request) = (BufReader::new(socket), String::new());
-        socket.write_all(&line(&Reply::Greeting(PROTOCOL))?).await?;
+        socket.write_all(&line(&SupervisorMessage::Greeting(PROTOCOL))?).await?;
         socket.read_line(&mut request).await?;
         let request = serde_json::from_str(&request)?;
         let (listener, mut events) = unbounded_channel();
@@ -126,38 +129,42 @@ impl Supervisor {
             loop {
                 tokio::select! {
                     biased;
-                    Some(event) = events.recv() => socket.write_all(&line(&Reply::Event(event))?).await?,
+                    Some(event) = events.recv() => socket.write_all(&line(&SupervisorMessage::Event(event))?).await?,
                     () = is_answered.notified() => return io::Result::Ok(()),
                 }
             }
         };
         tokio::join!(answering, streaming).1?;
-        socket.write_all(&line(&answer.map(Reply::Response))?).await
+        socket.write_all(&line(&answer.map(SupervisorMessage::SupervisorResponse))?).await
     }
 
-    async fn answer(&self, request: Request, listener: UnboundedSender<String>) -> Response {
+    async fn answer(
+        &self,
+        request: SupervisorRequest,
+        listener: UnboundedSender<String>,
+    ) -> SupervisorResponse {
         let (mut notices, mut ran_in) = (Vec::new(), None);
         let result = async {
             match request {
-                Request::Run { build, command, words, base, stream } => {
+                SupervisorRequest::Run { build, command, words, base, stream } => {
                     let generation = self.generation_for(build, &mut notices).await?;
                     ran_in = Some(generation.number);
                     generation.take_turn(stream.then_some(listener)).await;
                     generation.run(&command, &words, &base, &mut notices).await
                 }
-                Request::Start { build, live, idle } => {
+                SupervisorRequest::Start { build, live, idle } => {
                     self.live.replace(live);
                     self.idle.set(idle.unwrap_or(self.idle.get()));
                     self.generation_for(build, &mut notices).await.map(|_| self.status())
                 }
-                Request::Restart { build } => {
+                SupervisorRequest::Restart { build } => {
                     let _alone = self.changing.lock().await;
                     let previous = newest_generation(&self.store);
                     let number = self.replace_generation(build, &mut notices).await?.number;
                     Ok(Printed(json!({ "generation": number, "previousGeneration": previous })))
                 }
-                Request::Status => Ok(self.status()),
-                Request::Stop => {
+                SupervisorRequest::Status => Ok(self.status()),
+                SupervisorRequest::Stop => {
                     self.stop().await;
                     self.stopped.notify_one();
                     Ok(Printed(json!({ "stopped": true })))
@@ -165,7 +172,7 @@ impl Supervisor {
             }
         }
         .await;
-        Response {
+        SupervisorResponse {
             result,
             generation: ran_in.unwrap_or_else(|| newest_generation(&self.store)),
             notices,

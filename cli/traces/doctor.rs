@@ -10,7 +10,7 @@ use super::timeline::Timeline;
 use crate::output::OutputFormat;
 
 #[derive(Serialize)]
-struct Failure<'a> {
+struct StoredFailure<'a> {
     line: usize,
     kind: &'a str,
     message: String,
@@ -50,13 +50,17 @@ pub(super) fn run(trace: &StoredTrace, output: OutputFormat) -> bool {
     failures.is_empty() && invalid.is_empty()
 }
 
-fn failures<'a>(timeline: &'a Timeline<'_>) -> Vec<Failure<'a>> {
+fn failures<'a>(timeline: &'a Timeline<'_>) -> Vec<StoredFailure<'a>> {
     // An audit provokes failures on purpose, and its verdict says whether they were handled.
     let sections = timeline.sections.iter().filter(|section| section.walk.is_none());
     let in_rows = sections.flat_map(|section| &section.rows).filter_map(|row| {
-        Some(Failure { line: row.line, kind: row.failure.as_deref()?, message: row.summary() })
+        Some(StoredFailure {
+            line: row.line,
+            kind: row.failure.as_deref()?,
+            message: row.summary(),
+        })
     });
-    let of_the_test = timeline.failure.map(|(line, why)| Failure {
+    let of_the_test = timeline.failure.map(|(line, why)| StoredFailure {
         line,
         kind: "test_failed",
         message: why.trim_start_matches("error: ").to_owned(),

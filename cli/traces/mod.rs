@@ -28,7 +28,7 @@ pub(crate) enum TraceVerb {
     /// Recompute a trace's outcomes from its events, and check its hash chain
     Verify(Which),
     /// Show how often scenarios passed under `test --live`
-    Outcomes(outcomes::Outcomes),
+    Outcomes(outcomes::OutcomesArgs),
 }
 
 #[derive(Args)]

@@ -16,7 +16,7 @@ use super::{as_typed, store};
 use crate::output::OutputFormat;
 
 #[derive(Args)]
-pub(crate) struct Outcomes {
+pub(crate) struct OutcomesArgs {
     /// Traces of live runs [default: all of the project's]
     files: Vec<PathBuf>,
 }
@@ -38,7 +38,7 @@ struct Tally {
     provider_errors: usize,
 }
 
-impl Outcomes {
+impl OutcomesArgs {
     pub(super) fn run(self, output: OutputFormat) -> Result<(), Error> {
         let files =
             if self.files.is_empty() { store()?.traces(&[TraceKind::Live]) } else { self.files };

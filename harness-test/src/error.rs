@@ -4,10 +4,9 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use mock::messages::{Diagnostic, Place};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use mock::messages::{Diagnostic, Place};
 
 /// Any error, so that `?` works on whatever a test or an app calls.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

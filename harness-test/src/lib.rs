@@ -125,7 +125,8 @@ pub mod prelude {
 /// What the code that `#[tool]` writes needs, so that its user needs no other dependency.
 #[doc(hidden)]
 pub mod __tool {
-    pub use {schemars, serde};
+    pub use schemars;
+    pub use serde;
 
     pub use crate::tool_loop::tool::{Infallible, Returned, owned};
 }

@@ -16,7 +16,7 @@ use crate::promote::rehearse::Rehearsed;
 
 /// The statements of a test, as far as they are written.
 #[derive(Default)]
-pub(super) struct Body {
+pub(super) struct TestBody {
     /// The test's folder, from the package's.
     folder: PathBuf,
     lines: Vec<String>,
@@ -45,7 +45,7 @@ fn only_a_scenario_can(what: &str) -> Error {
         .help("leave out `--rust` to get a scenario")
 }
 
-impl Body {
+impl TestBody {
     pub(super) fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), ..Self::default() }
     }

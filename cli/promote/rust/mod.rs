@@ -10,11 +10,11 @@ use harness_test::driver::scenario::join;
 use harness_test::driver::verbs::Command;
 use harness_test::{Code, Error};
 
-use self::body::Body;
+use self::body::TestBody;
 use super::Draft;
 use super::rehearse::rehearse;
 use crate::files::{cannot, replace, shown};
-use crate::project::{CONFIG, Project, Target};
+use crate::project::{CONFIG, Project, TestTarget};
 use crate::scaffold::Name;
 
 /// The names that a function or a module cannot have, and those that the test itself uses.
@@ -23,7 +23,7 @@ const TAKEN: &str = "abstract app as async await become body box break const con
     main match mod move mut override priv pub ref return scenarios self static struct super trait \
     true try type typeof unsafe unsized use virtual where while yield";
 
-fn target_of(project: &Project) -> Result<&Target, Error> {
+fn target_of(project: &Project) -> Result<&TestTarget, Error> {
     project.target().ok_or_else(|| {
         Error::new(Code::Unsupported, "a Rust test needs a Cargo project with a scenario target")
             .help("leave out `--rust` to get a scenario")
@@ -31,7 +31,7 @@ fn target_of(project: &Project) -> Result<&Target, Error> {
 }
 
 /// A crate with no library has its tests among its sources, since no other can reach its app.
-fn is_unit_test(target: &Target) -> bool {
+fn is_unit_test(target: &TestTarget) -> bool {
     target.test.is_some()
 }
 
@@ -55,7 +55,7 @@ pub(super) fn test(draft: &mut Draft<'_>, path: &Path) -> Result<String, Error> 
     // What differs between two runs is not worth asserting.
     let again = rehearse(&draft.launcher, &mut draft.reproduction, true)?;
     let folder = path.parent().and_then(|folder| folder.strip_prefix(&project.root).ok());
-    let mut body = Body::new(folder.unwrap_or(path));
+    let mut body = TestBody::new(folder.unwrap_or(path));
     for (step, again) in draft.steps.iter().zip(&again) {
         body.add(step, &again.result.as_ref().map_or_default(|result| result.to_json()))
             .map_err(|error| error.note(format!("at `{}`", join(&step.journaled.words))))?;
@@ -78,7 +78,7 @@ pub(super) fn test(draft: &mut Draft<'_>, path: &Path) -> Result<String, Error> 
 }
 
 /// A module to declare, if one is needed, and the expression for the app.
-fn way_to_app(project: &Project, target: &Target) -> Result<(String, String), Error> {
+fn way_to_app(project: &Project, target: &TestTarget) -> Result<(String, String), Error> {
     let source = std::fs::read_to_string(&target.source).map_err(cannot("read", &target.source))?;
     let has_config = project.root.join(CONFIG).exists();
     let app = target.app.as_deref();

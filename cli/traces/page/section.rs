@@ -120,16 +120,16 @@ fn heading<T>(html: &mut Html, title: &str, located: &Located<T>) {
 
 fn ask(html: &mut Html, located: &Located<ShownAsk>, rows: &[Row]) {
     let ShownAsk { event, input, sequel } = &located.it;
-    let question = &event.question;
+    let content = &event.content;
     html.within("article", |html| {
-        let (tool, name, id) = (&event.tool, &question.suspend_name, &event.id);
+        let (tool, name, id) = (&event.tool, &content.suspend_name, &event.id);
         heading(html, &format!("{tool} asks for {name} ({id})"), located);
         html.within("dl", |html| {
             html.field("shown", |html| {
-                html.leaf("pre.shown", &shorten(&pretty(&question.payload), LONGEST_SHOWN));
+                html.leaf("pre.shown", &shorten(&pretty(&content.payload), LONGEST_SHOWN));
             });
             input.iter().for_each(|input| html.field("for the input", |html| value(html, input)));
-            html.field("takes", |html| value(html, &question.resume_schema));
+            html.field("takes", |html| value(html, &content.resume_schema));
             for row in sequel.iter().map(|&row| &rows[row]) {
                 html.field(&row.label, |html| says(html, row));
             }

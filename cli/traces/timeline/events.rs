@@ -73,9 +73,9 @@ impl<'a> SectionWriter<'a> {
         }
         for row in rows_of(&event) {
             let row = self.add(line, under.clone(), row);
-            if let Event::Answered { action, .. }
-            | Event::AnswerRefused { action, .. }
-            | Event::Withdrawn { action } = event
+            if let Event::Answered { ask_key: action, .. }
+            | Event::AnswerRefused { ask_key: action, .. }
+            | Event::Withdrawn { ask_key: action } = event
             {
                 self.section.asks[action.0].it.sequel.push(row);
             }
@@ -188,8 +188,8 @@ fn rows_of(event: &Event) -> Vec<Row> {
         Event::ReplyHeld { .. } => Row::new(Tone::Waiting, "reply held"),
         Event::ModelAbandoned { .. } => Row::new(Tone::Waiting, "no reply was given"),
         Event::Asked(ask) => {
-            let what = format!("for {} ({})", ask.question.suspend_name, ask.id);
-            Row::new(Tone::Waiting, "asked").text(what).value(&ask.question.payload)
+            let what = format!("for {} ({})", ask.content.suspend_name, ask.id);
+            Row::new(Tone::Waiting, "asked").text(what).value(&ask.content.payload)
         }
         Event::Answered { answer, by, .. } => {
             let by = by.iter().map(|by| Row::new(Tone::Person, "answered by").value(by));

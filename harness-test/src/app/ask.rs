@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use mock::messages::{brief, inline};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 pub use crate::event_log::{Answer, CallRef};
 use crate::event_log::{AskContent, Identity};
-use mock::messages::{brief, inline};
 
 type Check = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
@@ -28,7 +28,7 @@ type Authorize = Arc<dyn Fn(&Identity) -> Result<(), String> + Send + Sync>;
 #[must_use]
 pub struct Ask {
     pub(crate) call: CallRef,
-    pub(crate) question: AskContent,
+    pub(crate) content: AskContent,
     pub(crate) cancelled_by_stop: bool,
     token: Value,
     check: Check,
@@ -77,7 +77,7 @@ impl Ask {
     ) -> Self {
         Self {
             call: call.into(),
-            question: AskContent::new(schema),
+            content: AskContent::new(schema),
             cancelled_by_stop: false,
             token: Value::Null,
             check: Arc::new(check),
@@ -87,38 +87,38 @@ impl Ask {
 
     /// Tells the stages of one tool apart. The default is `approval`.
     pub fn named(mut self, suspend_name: impl Into<String>) -> Self {
-        self.question.suspend_name = suspend_name.into();
+        self.content.suspend_name = suspend_name.into();
         self
     }
 
     /// What the person is shown.
     pub fn payload(mut self, payload: Value) -> Self {
-        self.question.payload = crate::json::shallow(payload);
+        self.content.payload = crate::json::shallow(payload);
         self
     }
 
     /// What `approve` submits. The default sets the schema's one boolean field.
     pub fn yes(mut self, value: impl Into<Value>) -> Self {
-        self.question.yes = Some(value.into());
+        self.content.yes = Some(value.into());
         self
     }
 
     /// Adds a form of no, which need not fit the schema. `reject` submits the first, and an audit
     /// tries each.
     pub fn no(mut self, value: impl Into<Value>) -> Self {
-        self.question.noes.push(value.into());
+        self.content.noes.push(value.into());
         self
     }
 
     /// Says that the app has no way to hear that the ask was withdrawn.
     pub fn without_cancel(mut self) -> Self {
-        self.question.can_cancel = false;
+        self.content.can_cancel = false;
         self
     }
 
     /// Says that the app has no way to hear that asking failed.
     pub fn without_fail(mut self) -> Self {
-        self.question.can_fail = false;
+        self.content.can_fail = false;
         self
     }
 
@@ -154,23 +154,23 @@ impl Ask {
 
     /// Whether `other` is this ask, listed again.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.token == other.token && self.call == other.call && self.question == other.question
+        self.token == other.token && self.call == other.call && self.content == other.content
     }
 
     /// Refuses a value that the app did not ask for.
     pub(crate) fn accept(&self, value: &Value) -> Result<(), Error> {
-        if self.question.noes.contains(value) {
+        if self.content.noes.contains(value) {
             return Ok(());
         }
         // serde would read a struct from a list of its fields.
-        let checked = match self.question.resume_schema["type"] == "object" && value.is_array() {
+        let checked = match self.content.resume_schema["type"] == "object" && value.is_array() {
             true => Err("it must be an object".into()),
             false => (self.check)(value),
         };
         checked.map_err(|problem| {
             Error::invalid(format!("{} does not fit the ask: {problem}", brief(value)))
-                .detail("resumeSchema", self.question.resume_schema.clone())
-                .note(format!("its schema is {}", brief(&self.question.resume_schema)))
+                .detail("resumeSchema", self.content.resume_schema.clone())
+                .note(format!("its schema is {}", brief(&self.content.resume_schema)))
                 .help("the action is still pending: answer it again")
         })
     }
@@ -178,7 +178,7 @@ impl Ask {
 
 impl fmt::Debug for Ask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ask").field("call", &self.call).field("question", &self.question).finish()
+        f.debug_struct("Ask").field("call", &self.call).field("question", &self.content).finish()
     }
 }
 

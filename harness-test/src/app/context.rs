@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
+use mock::serving::lock;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{OwnedMutexGuard, watch};
@@ -11,7 +12,6 @@ use tokio::sync::{OwnedMutexGuard, watch};
 use super::{Answer, Approver, Ask, CallRef, Host, Reporter, UserMessage};
 use crate::error::Error;
 use crate::event_log::{Identity, RunKey, ThreadKey};
-use mock::serving::lock;
 
 /// The app's values for one thread, one of each type.
 pub(crate) type ThreadValues = Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mock::serving::BoxFuture;
+use mock::{Chunking, Reply};
 use serde_json::Value;
 
 use super::erased::AnyAgent;
 use super::{Agent, Env, Produces, files_in};
 use crate::error::{Code, Error, Result};
 use crate::event_log::Identity;
-use mock::serving::BoxFuture;
-use mock::{Chunking, Reply};
 
 type PersonaFactory = Box<dyn Fn() -> Result<Identity> + Send + Sync>;
 type StateRead = Box<dyn Fn() -> BoxFuture<'static, Result<Value>> + Send + Sync>;

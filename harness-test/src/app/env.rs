@@ -7,15 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
+use mock::Body;
+use mock::serving::{BoxFuture, Provider, background, lock};
 use tokio::task::AbortHandle;
 
 use super::{Approver, Host, Reporter};
 use crate::error::Result;
 use crate::guard::proxy::{self, OnRefused};
 use crate::scratch::{Scratch, dir_in, home_in};
-use mock::Body;
-use mock::serving::Provider;
-use mock::serving::{BoxFuture, background, lock};
 
 /// The world outside an app: its model, its person and its disk.
 #[derive(Clone)]

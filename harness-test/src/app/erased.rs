@@ -1,13 +1,13 @@
 //! [`Agent`] behind a pointer, so that one app can hold agents of many types.
 
+use mock::ToolSpec;
+use mock::serving::BoxFuture;
 use serde_json::Value;
 
 use super::{
     Agent, Answer, Ask, Attachment, Ending, Profile, RunContext, ThreadContext, UserMessage,
 };
 use crate::error::Result;
-use mock::ToolSpec;
-use mock::serving::BoxFuture;
 
 macro_rules! erase {
     ($(fn $method:ident($($arg:ident: $type:ty),*) -> $output:ty;)*) => {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
+use mock::serving::BoxFuture;
 use serde_json::Value;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
@@ -13,7 +14,6 @@ use tokio::sync::oneshot;
 use super::{Answer, Ask, CallRef, Delegated, UserMessage};
 use crate::error::Error;
 use crate::event_log::{AskKey, RunKey, ThreadKey};
-use mock::serving::BoxFuture;
 
 tokio::task_local! {
     /// The run whose task this is. Elsewhere, the run is worked out from the call.
@@ -23,7 +23,7 @@ tokio::task_local! {
 /// The runtime, as the seam sees it.
 pub(crate) trait Host: Send + Sync {
     fn ask(&self, run: Option<RunKey>, ask: Ask) -> Asked;
-    fn withdraw(&self, action: AskKey);
+    fn withdraw(&self, ask_key: AskKey);
     fn announce(&self, run: RunKey, ask: Ask);
     fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask>;
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>);
@@ -56,7 +56,7 @@ pub(crate) trait StatusSource: Send + Sync {
 
 pub(crate) struct Asked {
     /// `None` if no run could have asked.
-    pub(crate) action: Option<AskKey>,
+    pub(crate) ask_key: Option<AskKey>,
     pub(crate) answer: oneshot::Receiver<Answer>,
 }
 
@@ -98,9 +98,9 @@ impl Approver {
     }
 
     async fn answer_to(&self, ask: Ask) -> Option<Answer> {
-        let Asked { action, answer } = self.host.ask(self.run, ask);
+        let Asked { ask_key, answer } = self.host.ask(self.run, ask);
         // An ask that the app has stopped waiting for is withdrawn.
-        let _waiting = action.map(|action| DropGuard::new(action, |it| self.host.withdraw(it)));
+        let _waiting = ask_key.map(|ask_key| DropGuard::new(ask_key, |it| self.host.withdraw(it)));
         answer.await.ok()
     }
 }

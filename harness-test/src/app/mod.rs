@@ -11,6 +11,7 @@ mod message;
 mod own_thread;
 mod produces;
 
+use mock::ToolSpec;
 use serde_json::Value;
 
 pub(crate) use self::ask::schema_of;
@@ -28,7 +29,6 @@ pub use self::own_thread::on_own_thread;
 pub use self::produces::Produces;
 use crate::error::{Error, Result};
 pub use crate::event_log::Profile;
-use mock::ToolSpec;
 
 /// An app's agent, as the harness drives it.
 ///

@@ -1,7 +1,8 @@
 //! Lets a user's function be plain, fallible, async, or both.
 
-use crate::error::{BoxError, Result};
 use mock::serving::BoxFuture;
+
+use crate::error::{BoxError, Result};
 
 /// A `T`, a `Result<T, E>`, or a future of either. `Shape` is inferred.
 #[diagnostic::on_unimplemented(

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::guard::secrets::cuts_a_secret;
 use mock::messages::shorten;
+
+use crate::guard::secrets::cuts_a_secret;
 
 /// A longer line is split.
 const LONGEST_LINE: usize = 64 << 10;

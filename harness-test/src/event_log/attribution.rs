@@ -1,12 +1,12 @@
 //! Works out which run made a request, and which call an ask or a report is about.
 
+use mock::{Part, Request};
 use serde_json::Value;
 
 use super::facts::{CallKey, CallRef, RunKey};
 use super::fold::EventLog;
 use super::requests::Progress;
 use crate::json::parse_or_text;
-use mock::{Part, Request};
 
 /// So many bytes of a call's input are not in an ask by chance.
 const TELLING_QUOTE: usize = 12;
@@ -90,7 +90,7 @@ impl EventLog {
         let mut fitting: Vec<_> = self[run].calls.iter().copied().filter(is_it).collect();
         narrow(&mut fitting, |call| named.input == Some(parse_or_text(&self[call].arguments)));
         let guessed = fitting.len() > 1;
-        narrow(&mut fitting, |call| self[call].actions.is_empty());
+        narrow(&mut fitting, |call| self[call].asks.is_empty());
         fitting.first().map(|&call| Match { call, guessed })
     }
 
@@ -123,9 +123,9 @@ impl EventLog {
         }
         narrow(&mut fitting, |call| match purpose {
             Purpose::Ask(name) => !self[call]
-                .actions
+                .asks
                 .iter()
-                .any(|&action| self[action].posed.question.suspend_name == name),
+                .any(|&ask_key| self[ask_key].asked.content.suspend_name == name),
             Purpose::Report => !self.is_suspended(call),
         });
         fitting.first().map(|&call| Match { call, guessed })

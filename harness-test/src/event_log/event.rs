@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use mock::messages::shorten;
+use mock::serving::Completion;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,8 +14,6 @@ use super::facts::{
 use super::requests::RequestDelta;
 use super::trouble::TroubleKind;
 use crate::json::Change;
-use mock::messages::shorten;
-use mock::serving::Completion;
 
 /// Something that happened in the app.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +84,8 @@ pub enum Event {
     },
     Asked(Arc<AskEvent>),
     Answered {
-        action: AskKey,
+        #[serde(rename = "action")]
+        ask_key: AskKey,
         answer: Answer,
         /// Who answered, unless it was whoever sent the run's message.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,11 +93,13 @@ pub enum Event {
     },
     /// The app would not take the answer from that person, so the ask waits again.
     AnswerRefused {
-        action: AskKey,
+        #[serde(rename = "action")]
+        ask_key: AskKey,
         reason: String,
     },
     Withdrawn {
-        action: AskKey,
+        #[serde(rename = "action")]
+        ask_key: AskKey,
     },
     StopRequested {
         run: RunKey,
@@ -193,7 +196,8 @@ pub struct AskEvent {
     pub tool: String,
     /// The app awaits the answer, and did not return to be resumed.
     pub inline: bool,
-    pub question: AskContent,
+    #[serde(rename = "question")]
+    pub content: AskContent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

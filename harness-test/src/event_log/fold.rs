@@ -3,6 +3,9 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+use mock::Part;
+use mock::messages::inline;
+use mock::serving::{Completion, Fault};
 use serde_json::Value;
 
 use super::event::{End, Event, TroubleEvent};
@@ -12,9 +15,6 @@ use super::requests::{Progress, RequestRecord};
 use super::trouble::{Trouble, TroubleKind};
 use super::turn::Outcome;
 use crate::json::Change;
-use mock::Part;
-use mock::messages::inline;
-use mock::serving::{Completion, Fault};
 
 /// The events so far. Every other field is derived from them by [`record`](Self::record).
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub(crate) struct EventLog {
     pub(crate) threads: Vec<ThreadRecord>,
     pub(crate) runs: Vec<RunRecord>,
     pub(crate) calls: Vec<CallRecord>,
-    pub(crate) actions: Vec<AskRecord>,
+    pub(crate) asks: Vec<AskRecord>,
     pub(crate) requests: Vec<RequestRecord>,
     /// The troubles that fail a test unless it expects them.
     pub(crate) failing_troubles: Vec<Trouble>,
@@ -43,22 +43,19 @@ fn thread_name(agent: &str, scope: &Value, id: &str) -> (String, String, String)
 
 impl EventLog {
     pub(crate) fn from_events(events: &[Event]) -> Self {
-        let mut trace = Self::default();
-        events.iter().cloned().for_each(|event| trace.record(event));
-        trace
+        let mut log = Self::default();
+        events.iter().cloned().for_each(|event| log.record(event));
+        log
     }
 
     /// Whether the action's call has put the same question before.
-    pub(crate) fn is_repeat(&self, action: AskKey) -> bool {
-        let posed = &self[action].posed;
-        let earlier = posed
-            .call
-            .iter()
-            .flat_map(|&call| &self[call].actions)
-            .filter(|&&other| other < action);
-        earlier.map(|&other| &self[other].posed.question).any(|question| {
-            question.suspend_name == posed.question.suspend_name
-                && question.payload == posed.question.payload
+    pub(crate) fn is_repeat(&self, ask_key: AskKey) -> bool {
+        let asked = &self[ask_key].asked;
+        let earlier =
+            asked.call.iter().flat_map(|&call| &self[call].asks).filter(|&&other| other < ask_key);
+        earlier.map(|&other| &self[other].asked.content).any(|content| {
+            content.suspend_name == asked.content.suspend_name
+                && content.payload == asked.content.payload
         })
     }
 
@@ -140,7 +137,7 @@ impl EventLog {
                     last_reply: None,
                     calls: Vec::new(),
                     current_calls: 0,
-                    actions: Vec::new(),
+                    asks: Vec::new(),
                     children: Vec::new(),
                     troubles: Vec::new(),
                     changes: Vec::new(),
@@ -189,36 +186,32 @@ impl EventLog {
                 self[call].reported = Some(result);
                 return Some(self[call].run);
             }
-            Event::Asked(posed) => {
-                let (action, run) = (AskKey(self.actions.len()), posed.run);
-                self[run].actions.push(action);
-                if let Some(call) = posed.call {
-                    self[call].actions.push(action);
+            Event::Asked(asked) => {
+                let (ask_key, run) = (AskKey(self.asks.len()), asked.run);
+                self[run].asks.push(ask_key);
+                if let Some(call) = asked.call {
+                    self[call].asks.push(ask_key);
                 }
-                self.actions.push(AskRecord {
-                    inline: posed.inline,
-                    posed,
-                    standing: AskStatus::Open,
-                });
+                self.asks.push(AskRecord { inline: asked.inline, asked, status: AskStatus::Open });
                 return Some(run);
             }
             Event::CallShown { call, output } => self[call].shown = Some(output),
-            Event::AnswerRefused { action, .. } => {
-                self[action].standing = AskStatus::Open;
-                return Some(self[action].posed.run);
+            Event::AnswerRefused { ask_key, .. } => {
+                self[ask_key].status = AskStatus::Open;
+                return Some(self[ask_key].asked.run);
             }
-            Event::Answered { action, answer, .. } => {
-                let run = self[action].posed.run;
+            Event::Answered { ask_key, answer, .. } => {
+                let run = self[ask_key].asked.run;
                 // A late answer is the app's to judge: the action keeps the standing that it had.
-                if self[action].standing == AskStatus::Open {
-                    self[action].standing = AskStatus::Answered(answer);
+                if self[ask_key].status == AskStatus::Open {
+                    self[ask_key].status = AskStatus::Answered(answer);
                     self.start_new_changes(run);
                 }
                 return Some(run);
             }
-            Event::Withdrawn { action } => {
-                self[action].standing = AskStatus::Withdrawn;
-                return Some(self[action].posed.run);
+            Event::Withdrawn { ask_key } => {
+                self[ask_key].status = AskStatus::Withdrawn;
+                return Some(self[ask_key].asked.run);
             }
             Event::StopRequested { run, reason } => {
                 if self[run].stop_reason.replace(reason).is_none() {
@@ -242,9 +235,9 @@ impl EventLog {
             }
             Event::Crashed => {
                 self.runs.iter_mut().for_each(|run| run.working = 0);
-                for action in &mut self.actions {
-                    let thread = self.runs[action.posed.run.0].thread;
-                    action.inline &= !self.threads[thread.0].profile.keeps_ask(true);
+                for ask_key in &mut self.asks {
+                    let thread = self.runs[ask_key.asked.run.0].thread;
+                    ask_key.inline &= !self.threads[thread.0].profile.keeps_ask(true);
                 }
                 self.running = (self.running.iter().copied())
                     .filter(|&run| self.outcome(run) == Outcome::Running)
@@ -277,7 +270,7 @@ impl EventLog {
                 run,
                 tool: tool.clone(),
                 arguments: arguments.clone(),
-                actions: Vec::new(),
+                asks: Vec::new(),
                 reported: None,
                 told: None,
                 shown: None,
@@ -338,8 +331,8 @@ impl EventLog {
     }
 
     fn withdraw_actions(&mut self, run: RunKey) {
-        for action in self.open_actions(run).collect::<Vec<_>>() {
-            self[action].standing = AskStatus::Withdrawn;
+        for ask_key in self.open_asks(run).collect::<Vec<_>>() {
+            self[ask_key].status = AskStatus::Withdrawn;
         }
     }
 
@@ -373,7 +366,7 @@ impl EventLog {
     }
 
     /// The run's own unanswered asks, oldest first.
-    pub(crate) fn open_actions(&self, run: RunKey) -> impl Iterator<Item = AskKey> {
-        self[run].actions.iter().copied().filter(|&action| self[action].standing == AskStatus::Open)
+    pub(crate) fn open_asks(&self, run: RunKey) -> impl Iterator<Item = AskKey> {
+        self[run].asks.iter().copied().filter(|&ask_key| self[ask_key].status == AskStatus::Open)
     }
 }

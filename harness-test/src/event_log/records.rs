@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use mock::Message;
+use mock::serving::Completion;
 use serde_json::Value;
 
 use super::event::{AskEvent, CallResult, End, Parent, SentMessage};
@@ -12,8 +14,6 @@ use super::fold::EventLog;
 use super::requests::RequestRecord;
 use super::trouble::Trouble;
 use crate::json::Change;
-use mock::Message;
-use mock::serving::Completion;
 
 pub(crate) struct ThreadRecord {
     pub(crate) id: String,
@@ -61,7 +61,7 @@ pub(crate) struct RunRecord {
     pub(crate) calls: Vec<CallKey>,
     /// Where the last reply's calls start in `calls`.
     pub(crate) current_calls: usize,
-    pub(crate) actions: Vec<AskKey>,
+    pub(crate) asks: Vec<AskKey>,
     pub(crate) children: Vec<RunKey>,
     pub(crate) troubles: Vec<Trouble>,
     pub(crate) changes: Vec<Arc<[Change]>>,
@@ -75,7 +75,7 @@ pub(crate) struct CallRecord {
     pub(crate) run: RunKey,
     pub(crate) tool: String,
     pub(crate) arguments: String,
-    pub(crate) actions: Vec<AskKey>,
+    pub(crate) asks: Vec<AskKey>,
     /// How the agent says that it ended.
     pub(crate) reported: Option<CallResult>,
     /// What the model was first told of it.
@@ -100,10 +100,10 @@ pub(crate) struct ToldResult {
 }
 
 pub(crate) struct AskRecord {
-    pub(crate) posed: Arc<AskEvent>,
+    pub(crate) asked: Arc<AskEvent>,
     /// A durable app's inline ask is resumed once a restart has ended the wait.
     pub(crate) inline: bool,
-    pub(crate) standing: AskStatus,
+    pub(crate) status: AskStatus,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,6 +161,6 @@ index_by! {
     ThreadKey => threads: ThreadRecord,
     RunKey => runs: RunRecord,
     CallKey => calls: CallRecord,
-    AskKey => actions: AskRecord,
+    AskKey => asks: AskRecord,
     RequestKey => requests: RequestRecord,
 }

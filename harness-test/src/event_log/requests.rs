@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use mock::{Api, Message, Part, Request, Role, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::facts::{CallKey, RequestKey, RunKey};
 use super::fold::EventLog;
 use super::records::ToldResult;
-use mock::{Api, Message, Part, Request, Role, ToolSpec};
 
 /// A request, as a change to those before it.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! What happened instead, in words, for the notes under a failure.
 
+use mock::messages::{brief, shorten};
+
 use super::facts::Answer;
 use super::turn::{ToolCall, ToolState, Turn};
-use mock::messages::brief;
-use mock::messages::shorten;
 
 /// A failure shows no more calls, and no more changes, than this.
 const SHOWN: usize = 8;

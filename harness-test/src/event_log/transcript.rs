@@ -1,5 +1,7 @@
 //! A thread as a person would see it.
 
+use mock::serving::Fault;
+use mock::{Part, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,8 +11,6 @@ use super::fold::EventLog;
 use super::records::TranscriptLine;
 use super::trouble::Troubles;
 use super::turn::{Outcome, PendingAction, ToolCall};
-use mock::serving::Fault;
-use mock::{Part, Role};
 
 /// Whether a thread can take a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -179,7 +179,7 @@ impl EventLog {
             parent_thread_id: parent.map(|run| self.thread_of(run).id.clone()),
             parent_run_id: parent.map(|run| self[run].id.clone()),
             pending: (record.active.iter().flat_map(|&run| self.pending(run)))
-                .map(|action| self.pending_action(action))
+                .map(|ask_key| self.pending_action(ask_key))
                 .collect(),
             queue: record.queue.iter().map(queued).collect(),
             troubles: self.troubles(record.runs.iter().copied()),

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use mock::messages::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 use super::event::End;
@@ -13,7 +14,6 @@ use super::fold::EventLog;
 use super::turn::{ToolCall, ToolState};
 use crate::guard::advice_on_replaced;
 use crate::json::to_value;
-use mock::messages::Diagnostic;
 
 /// The kinds of [`Trouble`]. Those from `Script` to `HostRefused` fail a test unless it asserts on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

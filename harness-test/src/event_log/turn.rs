@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mock::Api;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use super::fold::EventLog;
 use super::records::AskStatus;
 use super::trouble::{ToolError, TroubleKind, Troubles};
 use crate::json::{Change, parse_or_text, present};
-use mock::Api;
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,9 +180,9 @@ impl EventLog {
     fn is_blocked(&self, run: RunKey) -> bool {
         let record = &self[run];
         if record.working == 0 {
-            return self.open_actions(run).next().is_some();
+            return self.open_asks(run).next().is_some();
         }
-        let asks = self.open_actions(run).any(|action| self[action].inline)
+        let asks = self.open_asks(run).any(|ask_key| self[ask_key].inline)
             || self.blocked_children(run).next().is_some();
         asks && !(self.thread_of(run).profile.asks_at_once && self.has_call_going(run))
     }
@@ -194,7 +194,7 @@ impl EventLog {
     pub(crate) fn is_suspended(&self, call: CallKey) -> bool {
         let works_for_it =
             |child| self.thread_of(child).parent.is_some_and(|parent| parent.call == Some(call));
-        self[call].actions.iter().any(|&action| self[action].standing == AskStatus::Open)
+        self[call].asks.iter().any(|&ask_key| self[ask_key].status == AskStatus::Open)
             || self.blocked_children(self[call].run).any(works_for_it)
     }
 
@@ -220,11 +220,11 @@ impl EventLog {
         if self[run].end.is_some() {
             return Vec::new();
         }
-        let mut pending: Vec<_> = self.open_actions(run).collect();
+        let mut pending: Vec<_> = self.open_asks(run).collect();
         if self.thread_of(run).profile.asks_at_once {
             // An ask that it returns cannot be answered until every call has ended or returned one.
-            pending.retain(|&action| self[action].inline || self[run].working == 0);
-            pending.sort_by_key(|&action| self[action].posed.call);
+            pending.retain(|&ask_key| self[ask_key].inline || self[run].working == 0);
+            pending.sort_by_key(|&ask_key| self[ask_key].asked.call);
         }
         pending.extend(self[run].children.iter().flat_map(|&child| self.pending(child)));
         pending
@@ -240,15 +240,15 @@ impl EventLog {
         pending
     }
 
-    pub(crate) fn pending_action(&self, action: AskKey) -> PendingAction {
-        let posed = &self[action].posed;
+    pub(crate) fn pending_action(&self, ask_key: AskKey) -> PendingAction {
+        let asked = &self[ask_key].asked;
         PendingAction {
-            action_id: posed.id.clone(),
-            call_id: posed.call.map(|call| self[call].id.clone()),
-            tool: posed.tool.clone(),
-            suspend_name: posed.question.suspend_name.clone(),
-            payload: posed.question.payload.clone(),
-            resume_schema: posed.question.resume_schema.clone(),
+            action_id: asked.id.clone(),
+            call_id: asked.call.map(|call| self[call].id.clone()),
+            tool: asked.tool.clone(),
+            suspend_name: asked.content.suspend_name.clone(),
+            payload: asked.content.payload.clone(),
+            resume_schema: asked.content.resume_schema.clone(),
         }
     }
 
@@ -272,7 +272,7 @@ impl EventLog {
             pending: self
                 .settled_pending(run)
                 .into_iter()
-                .map(|action| self.pending_action(action))
+                .map(|ask_key| self.pending_action(ask_key))
                 .collect(),
             troubles: self.troubles_with(run, &tool_calls),
             state_changes: (has_state_read && self.is_settled(run)).then(|| self.changes(run)),
@@ -305,11 +305,11 @@ impl EventLog {
     pub(crate) fn tool_call(&self, call: CallKey) -> ToolCall {
         let record = &self[call];
         let (state, result) = self.call_state(call);
-        let asking = |&action: &AskKey| Asking {
-            action_id: self[action].posed.id.clone(),
-            suspend_name: self[action].posed.question.suspend_name.clone(),
-            payload: self[action].posed.question.payload.clone(),
-            answer: match &self[action].standing {
+        let asking = |&ask_key: &AskKey| Asking {
+            action_id: self[ask_key].asked.id.clone(),
+            suspend_name: self[ask_key].asked.content.suspend_name.clone(),
+            payload: self[ask_key].asked.content.payload.clone(),
+            answer: match &self[ask_key].status {
                 AskStatus::Answered(answer) => Some(answer.clone()),
                 _ => None,
             },
@@ -326,7 +326,7 @@ impl EventLog {
             input: parse_or_text(&record.arguments),
             output,
             error,
-            asks: record.actions.iter().map(asking).collect(),
+            asks: record.asks.iter().map(asking).collect(),
         }
     }
 
@@ -345,7 +345,7 @@ impl EventLog {
             false => record.reported.clone().or(told),
         };
         let is_over = result.is_some() || record.passed_over || run.end.is_some();
-        let state = match (&result, record.actions.last().map(|&action| &self[action].standing)) {
+        let state = match (&result, record.asks.last().map(|&ask_key| &self[ask_key].status)) {
             (Some(CallResult::Output(_)), _) => ToolState::OutputAvailable,
             (None, _) if self.is_suspended(call) => ToolState::Suspended,
             (_, Some(AskStatus::Answered(Answer::Submitted { approved: Some(false), .. }))) => {
@@ -372,14 +372,14 @@ impl EventLog {
     /// What became of a call that the run has left behind, and that was not refused itself.
     fn without_result(&self, call: CallKey) -> (ToolState, Option<CallResult>) {
         let (record, run) = (&self[call], &self[self[call].run]);
-        let is_refusal = |&action: &AskKey| match &self[action].standing {
+        let is_refusal = |&ask_key: &AskKey| match &self[ask_key].status {
             AskStatus::Answered(Answer::Submitted { approved, .. }) => *approved != Some(true),
             AskStatus::Answered(_) => true,
             AskStatus::Open | AskStatus::Withdrawn => false,
         };
-        let was_approved = !record.actions.is_empty() && !record.actions.iter().any(is_refusal);
+        let was_approved = !record.asks.is_empty() && !record.asks.iter().any(is_refusal);
         // A no may end the turn, and so call off the reply's other calls.
-        let follows_a_no = !was_approved && run.actions.iter().any(is_refusal);
+        let follows_a_no = !was_approved && run.asks.iter().any(is_refusal);
         let panic = run.troubles.iter().rfind(|trouble| trouble.kind == TroubleKind::Panic);
         let error = match (&run.end, panic) {
             _ if run.stop_reason.is_some() || record.is_incomplete => None,

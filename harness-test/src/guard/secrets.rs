@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
+use mock::messages::has_byte;
+use mock::serving::lock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use super::variables::{DUMMY_KEY, is_credential, is_in_words, passwords_in};
-use mock::messages::has_byte;
-use mock::serving::lock;
 
 /// What stands in a secret's place.
 pub const REDACTED: &str = "[redacted]";

@@ -6,11 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use mock::messages::shorten;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
-
-use mock::messages::shorten;
 
 /// How deep a user's JSON may nest. serde_json reads 127 levels, and our messages need the rest.
 const DEEPEST: usize = 100;

@@ -3,10 +3,10 @@
 use std::task::Poll;
 
 use boon::{Compiler, Schemas, SchemeUrlLoader, ValidationError};
+use mock::serving::BoxFuture;
 use serde_json::Value;
 
 use crate::app::{Answer, Approver, Ask, CallRef};
-use mock::serving::BoxFuture;
 
 /// Asks for a value that fits a JSON Schema of the child's.
 pub(super) fn ask_for(call: CallRef, schema: Value) -> Ask {

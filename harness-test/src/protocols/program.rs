@@ -111,10 +111,10 @@ impl Program {
     pub(super) fn with_answers(&self, mut ask: Ask) -> Ask {
         let [yes, no] = [&self.yes, &self.no]
             .map(|answer| answer.clone().filter(|answer| ask.accept(answer).is_ok()));
-        let question = &mut ask.question;
-        question.yes = yes.or(question.yes.take());
-        question.noes.retain(|other| Some(other) != no.as_ref());
-        question.noes.splice(..0, no);
+        let content = &mut ask.content;
+        content.yes = yes.or(content.yes.take());
+        content.noes.retain(|other| Some(other) != no.as_ref());
+        content.noes.splice(..0, no);
         ask
     }
 

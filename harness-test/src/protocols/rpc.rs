@@ -2,10 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::ChildStdout;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use mock::messages::{brief, shorten};
+use mock::serving::lock;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -13,9 +16,6 @@ use super::child::{Pipe, ProgramHandle, RunningProgram};
 use super::{LARGEST_MESSAGE, Program};
 use crate::app::Reporter;
 use crate::error::{Code, Error};
-use mock::messages::brief;
-use mock::messages::shorten;
-use mock::serving::lock;
 
 const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;

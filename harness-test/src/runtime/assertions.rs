@@ -2,14 +2,13 @@
 
 use std::panic::Location;
 
+use mock::messages::{Diagnostic, Place, count, list};
 use serde_json::Value;
 
 use crate::event_log::{
     Outcome, ToolCall, ToolFailure, ToolState, Trouble, TroubleKind, Troubles, Turn,
 };
 use crate::json::{self, to_value};
-use mock::messages::{Diagnostic, Place};
-use mock::messages::{count, list};
 
 #[track_caller]
 fn fail(title: String, label: impl Into<String>, notes: impl IntoIterator<Item = String>) -> ! {

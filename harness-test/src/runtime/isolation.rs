@@ -8,13 +8,12 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use mock::Request;
+use mock::serving::{BoxFuture, Completion, Provider, Rejection, Responder, lock};
+
 use crate::app::{Resources, bind};
 use crate::guard::proxy::{self, OnRefused};
 use crate::guard::{Replacements, Variables, loopback_variables};
-use mock::Request;
-use mock::serving::{BoxFuture, lock};
-use mock::serving::{Completion, Rejection};
-use mock::serving::{Provider, Responder};
 
 struct Isolated {
     mock: TcpListener,

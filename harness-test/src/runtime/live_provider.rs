@@ -4,10 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-
-use mock::serving::Completion;
-use mock::serving::upstream;
-use mock::serving::{BoxFuture, lock};
+use mock::serving::{BoxFuture, Completion, lock, upstream};
 use mock::{Api, Model, Part, Request};
 
 /// Whoever can reach the provider. The app's own process cannot, since it has no key.

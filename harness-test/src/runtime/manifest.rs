@@ -1,10 +1,10 @@
 //! What an app says of itself: its agents and its personas.
 
+use mock::ToolSpec;
 use serde::Serialize;
 
 use super::test_runtime::TestRuntime;
 use crate::error::{Code, Error};
-use mock::ToolSpec;
 
 /// What an agent offers.
 #[derive(Clone, Debug, Serialize)]

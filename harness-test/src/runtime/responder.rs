@@ -36,19 +36,19 @@ impl Drop for InFlight<'_> {
 
 impl Locked<'_> {
     fn run_behind(&self, request: &Request) -> Option<RunKey> {
-        self.known_run(None).or_else(|| self.trace.run_behind(request))
+        self.known_run(None).or_else(|| self.log.run_behind(request))
     }
 
     /// Whether `run` is that of a `call`, which plays the model's part in this request.
     fn is_answered_by_call(&self, run: RunKey, request: &Request) -> bool {
-        let made = self.trace[run].calls.first().map(|&call| &self.trace[call]);
+        let made = self.log[run].calls.first().map(|&call| &self.log[call]);
         self.runs[run.0].direct.as_ref().is_some_and(|direct| direct.takes(request, made))
     }
 
     fn record_request(&mut self, request: Request, run: Option<RunKey>, side: bool) -> RequestKey {
-        let delta = self.trace.delta(request, run, side);
+        let delta = self.log.delta(request, run, side);
         self.record(Event::ModelAsked(Arc::new(delta)));
-        RequestKey(self.trace.requests.len() - 1)
+        RequestKey(self.log.requests.len() - 1)
     }
 }
 
@@ -172,7 +172,7 @@ impl Responder for ScriptResponder {
         // A probe asks for nothing to be done, and an app can go on without it.
         if !method.is_safe() {
             let mut state = self.0.lock();
-            let run = state.known_run(None).or(state.trace.running.last().copied());
+            let run = state.known_run(None).or(state.log.running.last().copied());
             let help = "help: check the client's base URL; for a route that no model replies on, \
                         point its client at a fake of your own";
             let message = format!("the mock does not serve {method} {path}");

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use mock::messages::brief;
+use mock::serving::background;
 use serde_json::Value;
 
 use super::test_runtime::TestRuntime;
 use crate::error::{Code, Error};
 use crate::json::{Change, diff};
-use mock::messages::brief;
-use mock::serving::background;
 
 /// Nothing tells us when an app's data changes, so it is read this often.
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -66,7 +66,7 @@ impl TestRuntime {
         limit: Option<Duration>,
     ) -> Result<Vec<Change>, Error> {
         let (limit, began) = (limit.unwrap_or(self.shared.timeout()), Instant::now());
-        let known = self.read(|trace| trace.late_changes.len());
+        let known = self.read(|log| log.late_changes.len());
         let (mut last, mut since) = (self.shared.read_state().await?, Instant::now());
         loop {
             self.shared.note_late_changes().await;
@@ -75,7 +75,7 @@ impl TestRuntime {
             let is_long_enough = since.elapsed() >= quiet;
             let now = self.shared.read_state().await?;
             if now == last && is_long_enough {
-                return Ok(self.read(|trace| trace.late_changes[known..].to_vec()));
+                return Ok(self.read(|log| log.late_changes[known..].to_vec()));
             }
             if let Some(change) = diff(&last, &now).first() {
                 if began.elapsed() > limit {

@@ -98,7 +98,7 @@ impl Builder {
         let on_refused =
             move |host: &str| listener.lock().record(Event::HostRefused { host: host.to_owned() });
         let resources = Arc::new(isolation::resources(provider, Arc::new(on_refused)));
-        shared.lock().trace.replaced_variables = isolation::replaced_variables();
+        shared.lock().log.replaced_variables = isolation::replaced_variables();
         let executor = self.own_runtime.then(Default::default);
         let runtime = TestRuntime { shared, resources, app, executor };
         runtime.build_app(false).await?;
@@ -131,7 +131,7 @@ impl TestRuntime {
 
     /// What the model has been sent, oldest first, without side calls.
     pub fn requests(&self) -> Vec<Request> {
-        self.read(|trace| trace.scripted_requests().map(|key| trace.request(key)).collect())
+        self.read(|log| log.scripted_requests().map(|key| log.request(key)).collect())
     }
 
     /// The app's state read, as it is now.
@@ -142,10 +142,10 @@ impl TestRuntime {
 
     /// Every trouble so far, on any thread or on none.
     pub fn troubles(&self) -> Troubles {
-        self.read(|trace| {
-            let mut troubles = trace.troubles((0..trace.runs.len()).map(RunKey));
+        self.read(|log| {
+            let mut troubles = log.troubles((0..log.runs.len()).map(RunKey));
             troubles.0.extend(
-                trace.failing_troubles.iter().filter(|alarm| alarm.run_id.is_none()).cloned(),
+                log.failing_troubles.iter().filter(|alarm| alarm.run_id.is_none()).cloned(),
             );
             troubles
         })
@@ -215,7 +215,7 @@ impl TestRuntime {
     }
 
     pub(crate) fn read<T>(&self, fold: impl FnOnce(&EventLog) -> T) -> T {
-        fold(&self.shared.lock().trace)
+        fold(&self.shared.lock().log)
     }
 }
 

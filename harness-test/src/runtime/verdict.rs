@@ -80,16 +80,13 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let Some(made_at) = state.judged_at else { return };
     let keep_trace = |failure| {
         let recording = Recording::default();
-        recording.past_events(&state.trace.events);
+        recording.past_events(&state.log.events);
         recording.keep(&project_root(), TraceKind::Test, &trace_name(made_at), failure)
     };
-    let alarm =
-        state.trace.failing_troubles.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
-            unexpected(alarm).at(
-                Place::of_caller(made_at),
-                format!("a `{}` trouble in this runtime", alarm.kind),
-            )
-        });
+    let alarm = state.log.failing_troubles.iter().find(|alarm| !alarm.is_expected()).map(|alarm| {
+        unexpected(alarm)
+            .at(Place::of_caller(made_at), format!("a `{}` trouble in this runtime", alarm.kind))
+    });
     if let Some(failure) = failed {
         // It may well be the cause. An unused reply, though, is only a consequence.
         alarm.into_iter().for_each(|alarm| eprintln!("{alarm}\n"));
@@ -101,12 +98,12 @@ fn judge(shared: &Arc<Shared>, failed: Option<String>) {
     let unused = shared.model.unused();
     let unused = || {
         let failure = |first: &Reply| {
-            unused_replies(&unused, &state.trace).at(first.place(), "no request took this")
+            unused_replies(&unused, &state.log).at(first.place(), "no request took this")
         };
         unused.first().map(|(_, first)| failure(first))
     };
     let unfinished = || {
-        let turn = state.trace.turn(state.unfinished_run().filter(|_| refusal.is_none())?, true);
+        let turn = state.log.turn(state.unfinished_run().filter(|_| refusal.is_none())?, true);
         let failure = Diagnostic::new(format!("the test ended while {} was at work", turn.run_id))
             .at(
                 Place::of_caller(made_at),
@@ -143,16 +140,13 @@ fn unexpected(alarm: &Trouble) -> Diagnostic {
 }
 
 /// The failure for replies that no request took, without its place.
-pub(crate) fn unused_replies(unused: &[(usize, Reply)], trace: &EventLog) -> Diagnostic {
+pub(crate) fn unused_replies(unused: &[(usize, Reply)], log: &EventLog) -> Diagnostic {
     let failure = Reply::never_used(unused);
-    let last_run = trace.runs.len().checked_sub(1).map(crate::event_log::RunKey);
-    let failure = failure.notes(last_run.into_iter().flat_map(|run| trace.turn(run, true).story()));
-    match trace.scripted_requests().next_back() {
+    let last_run = log.runs.len().checked_sub(1).map(crate::event_log::RunKey);
+    let failure = failure.notes(last_run.into_iter().flat_map(|run| log.turn(run, true).story()));
+    match log.scripted_requests().next_back() {
         Some(last) => failure
-            .note(format!(
-                "the last request was:\n  {}",
-                trace.request(last).outline().join("\n  ")
-            ))
+            .note(format!("the last request was:\n  {}", log.request(last).outline().join("\n  ")))
             .help("wait for the run that should take it, remove it, or mark it `optional`"),
         None if last_run.is_none() => failure.help("send a message, or remove the reply"),
         None => failure.note(UNREACHED).help(UNREACHED_HELP),

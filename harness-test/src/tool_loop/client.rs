@@ -1,5 +1,6 @@
 //! The loop's provider client. It speaks OpenAI Responses, so the mock checks it like any other.
 
+use mock::messages::{elements, inline};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 use super::Tool;
 use crate::app::{ModelHandle, UserMessage};
 use crate::error::Result;
-use mock::messages::{elements, inline};
 
 /// A piece of a request. It is encoded once, so to send it again is only to copy it.
 pub(super) type Item = Box<RawValue>;

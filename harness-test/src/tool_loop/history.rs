@@ -6,13 +6,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use mock::serving::lock;
 use serde_json::Value;
 
 use super::client::{self, Item, WholeReply};
 use crate::app::{Attachment, ThreadContext, UserMessage};
 use crate::error::{Code, Error};
 use crate::event_log::{RunKey, ThreadKey};
-use mock::serving::lock;
 
 #[derive(Clone, Default)]
 pub(super) struct Histories(Arc<Mutex<HashMap<ThreadKey, History>>>);

@@ -10,6 +10,8 @@ pub(crate) mod tool;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use mock::ToolSpec;
+use mock::serving::BoxFuture;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -21,8 +23,6 @@ use crate::app::{
     ThreadContext, UserMessage,
 };
 use crate::error::{Code, Error, Result};
-use mock::ToolSpec;
-use mock::serving::BoxFuture;
 
 type Hook<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, Result<Out>> + Send + Sync>;
 

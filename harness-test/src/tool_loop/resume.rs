@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use mock::messages::inline;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +13,6 @@ use super::run::{Reached, settle};
 use super::{ToolContext, ToolLoop};
 use crate::app::{Answer, Ask, Ending, RunContext};
 use crate::error::{Result, with_causes};
-use mock::messages::inline;
 
 /// The error with which a tool returns an ask.
 #[derive(Debug)]

@@ -2,17 +2,16 @@
 
 use std::task::Poll;
 
+use mock::serving::BoxFuture;
 use serde_json::Value;
 
-use super::client;
 use super::context::{because, submitted};
 use super::history::{OpenRun, Slot};
 use super::resume::Suspension;
-use super::{Gate, Tool, ToolContext, ToolLoop, find};
+use super::{Gate, Tool, ToolContext, ToolLoop, client, find};
 use crate::app::{Answer, Ask, Ending, RunContext};
 use crate::error::{Code, Result};
 use crate::json::{self, JsonError, parse_or_text};
-use mock::serving::BoxFuture;
 
 /// How far a run has come when the loop returns.
 pub(super) enum Reached {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use mock::ToolSpec;
+use mock::serving::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,8 +12,6 @@ use serde_json::{Value, json};
 use super::ToolContext;
 use crate::app::schema_of;
 use crate::error::{BoxError, Error, Result};
-use mock::ToolSpec;
-use mock::serving::BoxFuture;
 
 type Function<Context> =
     Arc<dyn Fn(Context, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>;

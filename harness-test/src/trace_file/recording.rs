@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use mock::messages::Diagnostic;
+use mock::serving::lock;
 use serde_json::Value;
 
 use super::format::{Record, StoredResult, TestEnd, TraceKind};
@@ -13,8 +15,6 @@ use super::write::{CommandLine, event_record};
 use crate::error::Error;
 use crate::event_log::Event;
 use crate::json::to_text;
-use mock::messages::Diagnostic;
-use mock::serving::lock;
 
 /// The lines between a trace's first and its last. Nothing is hashed or written until it is saved.
 #[derive(Default)]

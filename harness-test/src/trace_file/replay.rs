@@ -37,13 +37,13 @@ impl Replay {
         // The fold is all that is read from here on.
         self.0.events.clear();
         let key = |name: &str| stored[name].as_u64().map(|key| key as usize);
-        let posed = key("action").map(|action| &self.0[AskKey(action)].posed);
-        let call = key("call").map(CallKey).or_else(|| posed?.call);
+        let asked = key("action").map(|action| &self.0[AskKey(action)].asked);
+        let call = key("call").map(CallKey).or_else(|| asked?.call);
         let request = matches!(event, Event::ModelAsked(_)).then_some(next_request);
         let request = request.or(key("request")).map(RequestKey);
         let run = matches!(event, Event::RunOpened { .. }).then_some(next_run);
         let run = (run.or(key("run")).map(RunKey))
-            .or_else(|| Some(posed?.run))
+            .or_else(|| Some(asked?.run))
             .or_else(|| Some(self.0[call?].run))
             .or_else(|| self.0[request?].delta.run);
         Ok(Replayed { event, run, call, request })
@@ -56,7 +56,7 @@ impl Replay {
             ("thread", trace.threads.len()),
             ("run", trace.runs.len()),
             ("call", trace.calls.len()),
-            ("action", trace.actions.len()),
+            ("action", trace.asks.len()),
             ("request", trace.requests.len()),
         ];
         for (name, length) in tables {

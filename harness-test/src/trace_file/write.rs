@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use mock::serving::lock;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -20,7 +21,6 @@ use crate::digest::sha256;
 use crate::error::{Code, Error};
 use crate::guard::secrets::redact;
 use crate::json::{child_pointer, decode, to_text, to_value};
-use mock::serving::lock;
 
 /// A value of more bytes than this is stored beside the trace.
 const LARGEST_INLINE: usize = 16 << 10;
@@ -28,7 +28,7 @@ const LARGEST_INLINE: usize = 16 << 10;
 /// Writes one trace file.
 pub struct TraceWriter {
     path: PathBuf,
-    tail: Mutex<Tail>,
+    tail: Mutex<FileEnd>,
 }
 
 /// A command, with its files still to be stored.
@@ -41,7 +41,7 @@ pub(crate) struct CommandLine {
 }
 
 /// The end of the file, as this writer last saw it.
-struct Tail {
+struct FileEnd {
     file: File,
     length: u64,
     seq: u64,
@@ -64,7 +64,7 @@ impl TraceWriter {
     }
 
     fn with(file: File, path: PathBuf) -> Self {
-        Self { path, tail: Mutex::new(Tail { file, length: 0, seq: 0, hash: String::new() }) }
+        Self { path, tail: Mutex::new(FileEnd { file, length: 0, seq: 0, hash: String::new() }) }
     }
 
     /// The file that it writes.
@@ -212,7 +212,7 @@ impl StoredResult {
     }
 }
 
-impl Tail {
+impl FileEnd {
     fn append(&mut self, open_line: impl FnOnce(u64) -> String) -> io::Result<u64> {
         if self.file.metadata()?.len() != self.length {
             self.catch_up()?;

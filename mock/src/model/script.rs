@@ -23,10 +23,10 @@ type Position = usize;
 
 #[derive(Default)]
 struct Script {
-    routed: BTreeMap<Position, Entry>,
-    plain: BTreeMap<Position, Entry>,
+    routed: BTreeMap<Position, QueuedReply>,
+    plain: BTreeMap<Position, QueuedReply>,
     /// The newest plain `repeat` reply.
-    fallback: Option<Entry>,
+    fallback: Option<QueuedReply>,
     queued: usize,
     /// The owner of the newest reply, once it has one. An optional reply queued next is theirs.
     newest_owner: Option<Owner>,
@@ -36,7 +36,7 @@ struct Script {
     calls: usize,
 }
 
-struct Entry {
+struct QueuedReply {
     reply: Reply,
     owner: Option<Owner>,
 }
@@ -187,7 +187,7 @@ impl Script {
         if reply.optional && follows_a_taken_reply {
             self.optional.entry(owner).or_default().push(at);
         }
-        let entry = Entry { reply, owner };
+        let entry = QueuedReply { reply, owner };
         if entry.reply.is_routed() {
             self.routed.insert(at, entry);
         } else if entry.reply.repeat && !entry.reply.optional {
@@ -197,7 +197,7 @@ impl Script {
         }
     }
 
-    fn entry(&mut self, at: Position) -> Option<&mut Entry> {
+    fn entry(&mut self, at: Position) -> Option<&mut QueuedReply> {
         self.routed.get_mut(&at).or_else(|| self.plain.get_mut(&at))
     }
 
@@ -206,7 +206,11 @@ impl Script {
         format!("call_{}", self.calls)
     }
 
-    fn first_fit(&self, request: &Request, owner: Option<Owner>) -> Option<(&Position, &Entry)> {
+    fn first_fit(
+        &self,
+        request: &Request,
+        owner: Option<Owner>,
+    ) -> Option<(&Position, &QueuedReply)> {
         self.routed.iter().chain(&self.plain).find(|(_, entry)| {
             entry.owner.is_none_or(|_| entry.owner == owner) && entry.reply.matches(request)
         })

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use super::failure::Failure;
 use super::incoming::{Incoming, Objection};
-use super::json::Json;
+use super::json::LazyJson;
 use super::route::InPath;
-use super::store::{Link, Store};
+use super::store::{Link, StoredReplies};
 use super::{BODY_LIMIT, anthropic, chat, gemini, responses, tools};
 use crate::model::Api;
 use crate::model::rules::Rule;
@@ -24,14 +24,14 @@ pub(super) fn decode<'a>(
     api: Api,
     in_path: InPath<'_>,
     bytes: &'a [u8],
-    store: &Store,
+    store: &StoredReplies,
 ) -> Result<Decoded<'a>, Objection> {
     if bytes.len() > BODY_LIMIT {
         let failure = Failure::new("Request exceeds the maximum size of 32 MB.").status(413);
         return Err(Objection::new(Rule::BodyTooLarge, failure));
     }
     let text = str::from_utf8(bytes).map_err(invalid_json)?;
-    let body = Json::parse(text).map_err(invalid_json)?;
+    let body = LazyJson::parse(text).map_err(invalid_json)?;
 
     let mut incoming = match api {
         Api::Gemini => Incoming::new(api, in_path.model, in_path.stream),
@@ -42,7 +42,7 @@ pub(super) fn decode<'a>(
     match api {
         Api::Responses => {
             link = Some(responses::request::read(&mut incoming, &body, store));
-            link.take_if(|_| matches!(body["store"], Json::Bool(false)));
+            link.take_if(|_| matches!(body["store"], LazyJson::Bool(false)));
         }
         Api::Chat => chat::request::read(&mut incoming, &body),
         Api::Anthropic => link = anthropic::request::read(&mut incoming, &body, store),

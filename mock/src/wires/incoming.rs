@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::failure::Failure;
-use super::json::Json;
+use super::json::LazyJson;
 use super::outgoing::Echo;
 use crate::model::rules::{self, Breach, Rule};
 use crate::model::{Api, Message, Part, Request, Role};
@@ -54,8 +54,8 @@ impl Incoming {
     /// Reads each of the wire's messages. One that breaks a rule is kept as the evidence.
     pub(super) fn each<'a>(
         &mut self,
-        list: &'a Json<'a>,
-        mut read: impl FnMut(&mut Self, &'a Json<'a>),
+        list: &'a LazyJson<'a>,
+        mut read: impl FnMut(&mut Self, &'a LazyJson<'a>),
     ) {
         for (at, message) in list.items().iter().enumerate() {
             let known = self.objections.len();
@@ -80,7 +80,7 @@ impl Incoming {
     }
 
     /// Clients differ in whether they put empty text beside a reply's calls, so that is left out.
-    pub(super) fn text(&mut self, role: Role, text: &Json<'_>) {
+    pub(super) fn text(&mut self, role: Role, text: &LazyJson<'_>) {
         if let Some(text) = text.as_text().filter(|text| role == Role::User || !text.is_empty()) {
             self.push(role, Part::Text { text: text.to_owned() });
         }
@@ -104,7 +104,7 @@ impl Incoming {
     }
 
     /// Adds a string, or the text of each block in a list, to the system prompt.
-    pub(super) fn system(&mut self, content: &Json<'_>) {
+    pub(super) fn system(&mut self, content: &LazyJson<'_>) {
         for text in texts(content) {
             let system = &mut self.request.system;
             system.push_str(if system.is_empty() { "" } else { "\n\n" });
@@ -112,7 +112,7 @@ impl Incoming {
         }
     }
 
-    pub(super) fn output_schema(&mut self, schema: &Json<'_>) {
+    pub(super) fn output_schema(&mut self, schema: &LazyJson<'_>) {
         self.request.output_schema = schema.raw().and_then(|raw| serde_json::from_str(raw).ok());
     }
 
@@ -168,24 +168,28 @@ impl Incoming {
 }
 
 /// A string, or the text of each block in a list.
-pub(super) fn texts<'a>(content: &'a Json<'a>) -> impl Iterator<Item = &'a str> {
+pub(super) fn texts<'a>(content: &'a LazyJson<'a>) -> impl Iterator<Item = &'a str> {
     let blocks = content.items().iter();
     blocks.filter_map(|block| block.as_text().or_else(|| block["text"].as_text()))
 }
 
 /// [`texts`], a line each.
-pub(super) fn joined(content: &Json<'_>) -> String {
+pub(super) fn joined(content: &LazyJson<'_>) -> String {
     match content.as_text() {
         Some(text) => text.to_owned(),
         None => texts(content).collect::<Vec<_>>().join("\n"),
     }
 }
 
-pub(super) fn call(id: &Json<'_>, tool: &Json<'_>, arguments: &str) -> Part {
+pub(super) fn call(id: &LazyJson<'_>, tool: &LazyJson<'_>, arguments: &str) -> Part {
     Part::Call { id: id.text().into(), tool: tool.text().into(), arguments: arguments.into() }
 }
 
-pub(super) fn result(call_id: &Json<'_>, content: &Json<'_>, is_error: Option<bool>) -> Part {
+pub(super) fn result(
+    call_id: &LazyJson<'_>,
+    content: &LazyJson<'_>,
+    is_error: Option<bool>,
+) -> Part {
     let (call_id, output) = (call_id.text().to_owned(), joined(content));
     Part::Result { call_id, tool: String::new(), output, is_error }
 }

@@ -14,14 +14,14 @@ use serde_json::value::RawValue;
 use crate::messages::shorten;
 
 #[derive(Debug)]
-pub(super) enum Json<'a> {
+pub(super) enum LazyJson<'a> {
     Null,
     Bool(bool),
     /// Any number but a count reads as 0.
     Count(u64),
     Text(Cow<'a, str>),
-    List(Vec<Json<'a>>),
-    Object(Vec<(Cow<'a, str>, Json<'a>)>),
+    List(Vec<LazyJson<'a>>),
+    Object(Vec<(Cow<'a, str>, LazyJson<'a>)>),
     /// The value of a field that [`is_raw`], as it was written.
     Raw(&'a str),
 }
@@ -38,7 +38,7 @@ fn is_raw(key: &str, at_root: bool) -> bool {
     }
 }
 
-impl<'a> Json<'a> {
+impl<'a> LazyJson<'a> {
     pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
         Reader { at_root: true }.read(text)
     }
@@ -109,12 +109,12 @@ impl<'a> Json<'a> {
     }
 }
 
-impl<'a> Index<&str> for Json<'a> {
-    type Output = Json<'a>;
+impl<'a> Index<&str> for LazyJson<'a> {
+    type Output = LazyJson<'a>;
 
     fn index(&self, key: &str) -> &Self {
-        let Self::Object(fields) = self else { return &Json::Null };
-        fields.iter().find(|(name, _)| name == key).map_or(&Json::Null, |(_, value)| value)
+        let Self::Object(fields) = self else { return &LazyJson::Null };
+        fields.iter().find(|(name, _)| name == key).map_or(&LazyJson::Null, |(_, value)| value)
     }
 }
 
@@ -126,7 +126,7 @@ struct Reader {
 const INNER: Reader = Reader { at_root: false };
 
 impl Reader {
-    fn read(self, text: &str) -> serde_json::Result<Json<'_>> {
+    fn read(self, text: &str) -> serde_json::Result<LazyJson<'_>> {
         let mut input = serde_json::Deserializer::from_str(text);
         let json = self.deserialize(&mut input)?;
         input.end().map(|()| json)
@@ -134,63 +134,63 @@ impl Reader {
 }
 
 impl<'de> DeserializeSeed<'de> for Reader {
-    type Value = Json<'de>;
+    type Value = LazyJson<'de>;
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Json<'de>, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<LazyJson<'de>, D::Error> {
         input.deserialize_any(self)
     }
 }
 
 impl<'de> Visitor<'de> for Reader {
-    type Value = Json<'de>;
+    type Value = LazyJson<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("JSON")
     }
 
-    fn visit_unit<E>(self) -> Result<Json<'de>, E> {
-        Ok(Json::Null)
+    fn visit_unit<E>(self) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Json<'de>, E> {
-        Ok(Json::Bool(value))
+    fn visit_bool<E>(self, value: bool) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Bool(value))
     }
 
-    fn visit_u64<E>(self, count: u64) -> Result<Json<'de>, E> {
-        Ok(Json::Count(count))
+    fn visit_u64<E>(self, count: u64) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Count(count))
     }
 
-    fn visit_i64<E>(self, _: i64) -> Result<Json<'de>, E> {
-        Ok(Json::Count(0))
+    fn visit_i64<E>(self, _: i64) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Count(0))
     }
 
-    fn visit_f64<E>(self, _: f64) -> Result<Json<'de>, E> {
-        Ok(Json::Count(0))
+    fn visit_f64<E>(self, _: f64) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Count(0))
     }
 
-    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Json<'de>, E> {
-        Ok(Json::Text(text.into()))
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Text(text.into()))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Json<'de>, E> {
-        Ok(Json::Text(text.to_owned().into()))
+    fn visit_str<E>(self, text: &str) -> Result<LazyJson<'de>, E> {
+        Ok(LazyJson::Text(text.to_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Json<'de>, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<LazyJson<'de>, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = list.next_element_seed(INNER)? {
             items.push(item);
         }
-        Ok(Json::List(items))
+        Ok(LazyJson::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Json<'de>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<LazyJson<'de>, A::Error> {
         let mut fields = Vec::new();
-        while let Some(Json::Text(key)) = object.next_key_seed(INNER)? {
+        while let Some(LazyJson::Text(key)) = object.next_key_seed(INNER)? {
             let seed = Field { raw: is_raw(&key, self.at_root) };
             fields.push((key, object.next_value_seed(seed)?));
         }
-        Ok(Json::Object(fields))
+        Ok(LazyJson::Object(fields))
     }
 }
 
@@ -199,11 +199,11 @@ struct Field {
 }
 
 impl<'de> DeserializeSeed<'de> for Field {
-    type Value = Json<'de>;
+    type Value = LazyJson<'de>;
 
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Json<'de>, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<LazyJson<'de>, D::Error> {
         if self.raw {
-            <&RawValue>::deserialize(input).map(|raw| Json::Raw(raw.get()))
+            <&RawValue>::deserialize(input).map(|raw| LazyJson::Raw(raw.get()))
         } else {
             INNER.deserialize(input)
         }

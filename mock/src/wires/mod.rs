@@ -38,7 +38,7 @@ use self::incoming::{Incoming, Objection};
 use self::outgoing::Outgoing;
 use self::route::{InPath, Operation};
 pub use self::server::accept_all;
-use self::store::{Exchange, Store};
+use self::store::{Exchange, StoredReplies};
 use crate::messages::Diagnostic;
 use crate::model::rules::Rule;
 use crate::model::{Api, Chunking, Completion, Rejection, Request};
@@ -80,26 +80,26 @@ pub trait Responder: Send + Sync + 'static {
 
 /// A mock of every provider. Clones are the same provider.
 #[derive(Clone)]
-pub struct Provider(Arc<Shared>);
+pub struct Provider(Arc<ProviderState>);
 
-struct Shared {
+struct ProviderState {
     responder: Arc<dyn Responder>,
     /// A bit for each [`Rule`] that is off.
     relaxed: AtomicU64,
     awkward: AtomicBool,
     replies: AtomicU64,
-    store: Store,
+    store: StoredReplies,
 }
 
 impl Provider {
     /// A provider whose replies `responder` chooses.
     pub fn new(responder: Arc<dyn Responder>) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(ProviderState {
             responder,
             relaxed: AtomicU64::new(0),
             awkward: AtomicBool::new(false),
             replies: AtomicU64::new(0),
-            store: Store::default(),
+            store: StoredReplies::default(),
         }))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::incoming::Incoming;
-use super::json::Json;
+use super::json::LazyJson;
 use crate::model::{Part, Role};
 use crate::serving::lock;
 
@@ -42,7 +42,7 @@ impl Exchange {
 }
 
 #[derive(Default)]
-pub(super) struct Store(Mutex<Kept>);
+pub(super) struct StoredReplies(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -54,7 +54,7 @@ struct Kept {
     size: usize,
 }
 
-impl Store {
+impl StoredReplies {
     pub(super) fn keep(&self, exchange: Exchange) {
         let kept = &mut *lock(&self.0);
         kept.size += exchange.size();
@@ -87,14 +87,14 @@ impl Store {
         &self,
         id: &str,
         incoming: &mut Incoming,
-        mut read: impl FnMut(&mut Incoming, &Json<'_>),
+        mut read: impl FnMut(&mut Incoming, &LazyJson<'_>),
     ) -> Option<String> {
         let chain = self.chain(id);
         incoming.began_elsewhere = chain
             .first()
             .is_none_or(|first| first.link.previous.is_some() || first.link.conversation.is_some());
         for exchange in &chain {
-            read(incoming, &Json::parse(&exchange.request).unwrap_or(Json::Null));
+            read(incoming, &LazyJson::parse(&exchange.request).unwrap_or(LazyJson::Null));
             exchange.reply.iter().for_each(|part| incoming.push(Role::Assistant, part.clone()));
         }
         chain.last().map(|last| last.id.clone())

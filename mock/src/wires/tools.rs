@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::incoming::{Incoming, Objection, is_plain_name};
-use super::json::Json;
+use super::json::LazyJson;
 use super::schema;
 use crate::messages::{brief, elements};
 use crate::model::rules::Rule;
@@ -24,7 +24,7 @@ struct ToolList {
 }
 
 /// Gives the request its tools, and their objections.
-pub(super) fn read(incoming: &mut Incoming, tools: &Json<'_>) -> serde_json::Result<()> {
+pub(super) fn read(incoming: &mut Incoming, tools: &LazyJson<'_>) -> serde_json::Result<()> {
     const LISTS_KEPT: usize = 16;
     const LONGEST_KEPT: usize = 1 << 20;
     static RECENT: Mutex<VecDeque<Arc<ToolList>>> = Mutex::new(VecDeque::new());

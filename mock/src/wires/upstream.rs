@@ -8,7 +8,7 @@ use http::header::{CONTENT_LENGTH, RETRY_AFTER};
 
 use super::anthropic::REDACTED;
 use super::incoming::{call, joined};
-use super::json::Json;
+use super::json::LazyJson;
 use super::route::{self, Operation};
 use crate::messages::shorten;
 use crate::model::{Api, Completion, Fault, Part, PartIds, ProviderIds, Usage};
@@ -22,7 +22,8 @@ pub fn unstreamed(raw: &http::Request<Bytes>) -> http::Request<Bytes> {
         let query = pairs.filter(|pair| *pair != "alt=sse").collect::<Vec<_>>().join("&");
         let target = if query.is_empty() { path } else { format!("{path}?{query}") };
         *request.uri_mut() = target.parse().expect("it is made of the pieces of a valid URI");
-    } else if let Some(mut fields) = str::from_utf8(raw.body()).ok().and_then(Json::raw_fields) {
+    } else if let Some(mut fields) = str::from_utf8(raw.body()).ok().and_then(LazyJson::raw_fields)
+    {
         fields.retain(|key, _| key != "stream" && key != "stream_options");
         *request.body_mut() = serde_json::to_vec(&fields).expect("the keys are strings").into();
         request.headers_mut().remove(CONTENT_LENGTH);
@@ -43,7 +44,7 @@ pub fn completion(api: Api, response: &http::Response<Bytes>) -> Completion {
     if !response.status().is_success() {
         return failed(response.status().as_u16(), None, Some(text.into_owned()));
     }
-    let body = Json::parse(&text).unwrap_or(Json::Null);
+    let body = LazyJson::parse(&text).unwrap_or(LazyJson::Null);
     let mut read = Reading::default();
     let (content, usage, [input, output], truncated) = match api {
         Api::Responses => {
@@ -52,7 +53,7 @@ pub fn completion(api: Api, response: &http::Response<Bytes>) -> Completion {
             (&body["output"], "usage", ["input_tokens", "output_tokens"], truncated)
         }
         Api::Chat => {
-            let choice = body["choices"].items().first().unwrap_or(&Json::Null);
+            let choice = body["choices"].items().first().unwrap_or(&LazyJson::Null);
             read.chat(&choice["message"]);
             let truncated = choice["finish_reason"].text() == "length";
             (choice, "usage", ["prompt_tokens", "completion_tokens"], truncated)
@@ -63,7 +64,7 @@ pub fn completion(api: Api, response: &http::Response<Bytes>) -> Completion {
             (&body["content"], "usage", ["input_tokens", "output_tokens"], truncated)
         }
         Api::Gemini => {
-            let candidate = body["candidates"].items().first().unwrap_or(&Json::Null);
+            let candidate = body["candidates"].items().first().unwrap_or(&LazyJson::Null);
             candidate["content"]["parts"].items().iter().for_each(|part| read.gemini(part));
             let truncated = candidate["finishReason"].text() == "MAX_TOKENS";
             (candidate, "usageMetadata", ["promptTokenCount", "candidatesTokenCount"], truncated)
@@ -95,12 +96,12 @@ struct Reading {
 }
 
 impl Reading {
-    fn push(&mut self, part: Part, id: &str, signature: &Json<'_>) {
+    fn push(&mut self, part: Part, id: &str, signature: &LazyJson<'_>) {
         self.parts.push(part);
         self.part_ids.push(PartIds { id: id.to_owned(), signature: signature.text().to_owned() });
     }
 
-    fn responses(&mut self, item: &Json<'_>) {
+    fn responses(&mut self, item: &LazyJson<'_>) {
         let part = match item["type"].text() {
             "message" => {
                 let blocks = item["content"].items().iter();
@@ -115,7 +116,7 @@ impl Reading {
         self.push(part, item["id"].text(), &item["encrypted_content"]);
     }
 
-    fn chat(&mut self, message: &Json<'_>) {
+    fn chat(&mut self, message: &LazyJson<'_>) {
         let texts = [
             Part::Reasoning { text: message["reasoning_content"].text().to_owned() },
             Part::Text { text: joined(message["content"].or(&message["refusal"])) },
@@ -124,11 +125,11 @@ impl Reading {
             call(&one["id"], &one["function"]["name"], one["function"]["arguments"].text())
         });
         for part in texts.into_iter().filter(|part| !part.words().is_empty()).chain(calls) {
-            self.push(part, "", &Json::Null);
+            self.push(part, "", &LazyJson::Null);
         }
     }
 
-    fn anthropic(&mut self, block: &Json<'_>) {
+    fn anthropic(&mut self, block: &LazyJson<'_>) {
         let part = match block["type"].text() {
             "text" => Part::Text { text: block["text"].text().to_owned() },
             "thinking" | REDACTED => Part::Reasoning { text: block["thinking"].text().to_owned() },
@@ -138,13 +139,13 @@ impl Reading {
         self.push(part, block["type"].text(), block["signature"].or(&block["data"]));
     }
 
-    fn gemini(&mut self, given: &Json<'_>) {
+    fn gemini(&mut self, given: &LazyJson<'_>) {
         let part = match (&given["functionCall"], given["text"].as_text()) {
-            (Json::Null, None) => return,
-            (Json::Null, Some(text)) if given["thought"].is_true() => {
+            (LazyJson::Null, None) => return,
+            (LazyJson::Null, Some(text)) if given["thought"].is_true() => {
                 Part::Reasoning { text: text.into() }
             }
-            (Json::Null, Some(text)) => Part::Text { text: text.into() },
+            (LazyJson::Null, Some(text)) => Part::Text { text: text.into() },
             (one, _) => call(&one["id"], &one["name"], one["args"].raw().unwrap_or("{}")),
         };
         self.push(part, "", &given["thoughtSignature"]);

@@ -1,10 +1,10 @@
 //! The answers that an audit gives, and how each is spelt for a given ask.
 
+use mock::messages::{inline, sorted};
 use serde_json::{Map, Value, json};
 
 use super::walk::Meaning;
 use crate::event_log::AskContent;
-use mock::messages::{inline, sorted};
 
 /// An answer, whatever the ask.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,74 +22,73 @@ pub(super) const NO: PlannedAnswer = PlannedAnswer::No(0);
 /// What `answer` means, and the words of `respond` for it, if the ask has such an answer.
 pub(super) fn spell(
     answer: &PlannedAnswer,
-    question: &AskContent,
+    content: &AskContent,
     is_first: bool,
 ) -> Option<(Meaning, Vec<String>)> {
     let submit = |value: Value| vec!["--submit".to_owned(), inline(&value)];
     Some(match answer {
-        PlannedAnswer::Yes if question.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
-        PlannedAnswer::Yes => (Meaning::Yes, submit(yes(question, is_first)?)),
-        PlannedAnswer::No(0) if !question.noes().is_empty() => {
+        PlannedAnswer::Yes if content.yes().is_some() => (Meaning::Yes, vec!["--approve".into()]),
+        PlannedAnswer::Yes => (Meaning::Yes, submit(yes(content, is_first)?)),
+        PlannedAnswer::No(0) if !content.noes().is_empty() => {
             (Meaning::No, vec!["--reject".into()])
         }
-        PlannedAnswer::No(form) => (Meaning::No, submit(noes(question).into_iter().nth(*form)?)),
+        PlannedAnswer::No(form) => (Meaning::No, submit(noes(content).into_iter().nth(*form)?)),
         PlannedAnswer::Cancel => {
-            (Meaning::Cancel, question.can_cancel.then(|| vec!["--cancel".into()])?)
+            (Meaning::Cancel, content.can_cancel.then(|| vec!["--cancel".into()])?)
         }
         PlannedAnswer::Fail => (
             Meaning::Fail,
-            question.can_fail.then(|| vec!["--fail".into(), "The approver is down.".into()])?,
+            content.can_fail.then(|| vec!["--fail".into(), "The approver is down.".into()])?,
         ),
         PlannedAnswer::Value(value) => (Meaning::Other, submit(value.clone())),
     })
 }
 
 /// The ask's yes. For a form, that is to fill it in; `is_first` asks must make their meaning plain.
-pub(super) fn yes(question: &AskContent, is_first: bool) -> Option<Value> {
-    question.yes().or_else(|| with_flag(question, true)).or_else(|| {
-        let is_form = question.resume_schema["type"] == "object" && !question.noes.is_empty();
+pub(super) fn yes(content: &AskContent, is_first: bool) -> Option<Value> {
+    content.yes().or_else(|| with_flag(content, true)).or_else(|| {
+        let is_form = content.resume_schema["type"] == "object" && !content.noes.is_empty();
         (is_form || !is_first)
-            .then(|| sample(&question.resume_schema))
-            .filter(|value| !question.noes.contains(value))
+            .then(|| sample(&content.resume_schema))
+            .filter(|value| !content.noes.contains(value))
     })
 }
 
 /// Every form of no.
-pub(super) fn noes(question: &AskContent) -> Vec<Value> {
-    let mut noes = question.noes();
+pub(super) fn noes(content: &AskContent) -> Vec<Value> {
+    let mut noes = content.noes();
     // Where a protocol has its own no, an optional checkbox may be a mere preference.
-    if !question.noes.is_empty() && !question.flag().is_some_and(|flag| is_consent(question, flag))
-    {
-        noes.clone_from(&question.noes);
+    if !content.noes.is_empty() && !content.flag().is_some_and(|flag| is_consent(content, flag)) {
+        noes.clone_from(&content.noes);
     }
     // Beside other required fields, a lone boolean is the decision only if nothing else says no.
     if noes.is_empty() {
-        noes.extend(with_flag(question, false));
+        noes.extend(with_flag(content, false));
     }
-    for refusal in plain_refusals(question) {
+    for refusal in plain_refusals(content) {
         noes.extend((!noes.contains(&refusal)).then_some(refusal));
     }
     noes
 }
 
 /// Each choice that says no, and the yes with each field that gives consent turned to one.
-fn plain_refusals(question: &AskContent) -> Vec<Value> {
+fn plain_refusals(content: &AskContent) -> Vec<Value> {
     const WORDS: &[&str] = &["decline", "declined", "denied", "deny", "no", "reject", "rejected"];
     let is_no = |choice: &Value| {
         *choice == false || choice.as_str().is_some_and(|it| WORDS.contains(&&*it.to_lowercase()))
     };
-    let yes = yes(question, false).unwrap_or_default();
+    let yes = yes(content, false).unwrap_or_default();
     let is_refusal = |(name, choice, _): &(&str, Value, Value)| {
-        is_consent(question, name) && is_no(choice) && yes[name] != *choice
+        is_consent(content, name) && is_no(choice) && yes[name] != *choice
     };
-    let in_fields = variations(question, &yes).into_iter().filter(is_refusal);
-    let alone = choices(&question.resume_schema).into_iter().filter(|it| is_no(it) && *it != yes);
+    let in_fields = variations(content, &yes).into_iter().filter(is_refusal);
+    let alone = choices(&content.resume_schema).into_iter().filter(|it| is_no(it) && *it != yes);
     alone.chain(in_fields.map(|(.., answer)| answer)).collect()
 }
 
 /// Each field and each of its choices, with the `yes` that has that choice.
-fn variations<'a>(question: &'a AskContent, yes: &Value) -> Vec<(&'a str, Value, Value)> {
-    let fields = question.resume_schema["properties"].as_object().filter(|_| yes.is_object());
+fn variations<'a>(content: &'a AskContent, yes: &Value) -> Vec<(&'a str, Value, Value)> {
+    let fields = content.resume_schema["properties"].as_object().filter(|_| yes.is_object());
     let of_field = |(name, field): (&'a String, &Value)| {
         choices(field).into_iter().map(move |choice| {
             let mut answer = yes.clone();
@@ -101,29 +100,29 @@ fn variations<'a>(question: &'a AskContent, yes: &Value) -> Vec<(&'a str, Value,
 }
 
 /// Each choice, boolean or enum value that is neither the yes nor a no.
-pub(super) fn others(question: &AskContent, yes: &Value) -> Vec<Value> {
-    let mut all = choices(&question.resume_schema);
-    all.extend(variations(question, yes).into_iter().map(|(.., answer)| answer));
-    let noes = noes(question);
+pub(super) fn others(content: &AskContent, yes: &Value) -> Vec<Value> {
+    let mut all = choices(&content.resume_schema);
+    all.extend(variations(content, yes).into_iter().map(|(.., answer)| answer));
+    let noes = noes(content);
     all.retain(|answer| answer != yes && !noes.contains(answer));
     all
 }
 
 /// Whether a field is the decision: it is all that the form needs, or it is named like one.
-fn is_consent(question: &AskContent, flag: &str) -> bool {
+fn is_consent(content: &AskContent, flag: &str) -> bool {
     const WORDS: &[&str] = &[
         "accept", "agree", "allow", "approv", "confirm", "consent", "decision", "ok", "proceed",
         "yes",
     ];
-    question.resume_schema["required"] == json!([flag])
+    content.resume_schema["required"] == json!([flag])
         || WORDS.iter().any(|word| {
             flag.to_lowercase().trim_start_matches("is").trim_start_matches('_').starts_with(word)
         })
 }
 
-fn with_flag(question: &AskContent, value: bool) -> Option<Value> {
-    let flag = question.flag()?;
-    let mut answer = sample(&question.resume_schema);
+fn with_flag(content: &AskContent, value: bool) -> Option<Value> {
+    let flag = content.flag()?;
+    let mut answer = sample(&content.resume_schema);
     answer.as_object_mut()?.insert(flag.to_owned(), value.into());
     Some(answer)
 }

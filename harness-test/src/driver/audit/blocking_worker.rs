@@ -1,7 +1,8 @@
-//! A worker that is driven one command at a time, with its trace folded as it comes.
+//! A worker that is driven one command at a time, with its events folded as it comes.
 
 use std::sync::{Arc, Mutex};
 
+use mock::serving::lock;
 use tokio::runtime::Runtime;
 
 use super::target::SetUp;
@@ -11,13 +12,12 @@ use crate::driver::worker::{Launcher, Log, Session};
 use crate::error::{Code, Error};
 use crate::event_log::{Event, EventLog};
 use crate::json;
-use mock::serving::lock;
 
 pub(super) struct BlockingWorker {
     executor: Runtime,
     session: Session,
     unread: Arc<Mutex<Vec<serde_json::Result<Event>>>>,
-    pub(super) trace: EventLog,
+    pub(super) log: EventLog,
 }
 
 impl BlockingWorker {
@@ -35,7 +35,7 @@ impl BlockingWorker {
             Arc::new(Log::temporary().map_err(cannot)?),
             on_event,
         );
-        Ok(Self { executor, session, unread, trace: EventLog::default() })
+        Ok(Self { executor, session, unread, log: EventLog::default() })
     }
 
     pub(super) fn execute(&mut self, command: &Command) -> Result<CommandResult, Error> {
@@ -49,8 +49,8 @@ impl BlockingWorker {
             )
         })?;
         match command {
-            Command::Restart { keep_data: false, .. } => self.trace = EventLog::default(),
-            _ => events.into_iter().for_each(|event| self.trace.record(event)),
+            Command::Restart { keep_data: false, .. } => self.log = EventLog::default(),
+            _ => events.into_iter().for_each(|event| self.log.record(event)),
         }
         result
     }

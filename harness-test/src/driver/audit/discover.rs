@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use mock::messages::inline;
+
 use super::blocking_worker::BlockingWorker;
 use super::target::{SetUp, Target};
 use super::{Auditor, side_by_side};
@@ -12,7 +14,6 @@ use crate::driver::worker::Launcher;
 use crate::error::Error;
 use crate::event_log::{CallKey, Event, Outcome};
 use crate::json::parse_or_text;
-use mock::messages::inline;
 
 /// A call that a scenario made.
 struct ScenarioCall {
@@ -94,7 +95,7 @@ fn offered(
 ) -> Result<BTreeSet<String>, Error> {
     let (mut worker, acting) = (BlockingWorker::start(launcher)?, args.acting.words());
     worker.set_up(set_up)?;
-    let before = worker.trace.requests.len();
+    let before = worker.log.requests.len();
     worker.run(&["model", "--text", "Done.", "--repeat"])?;
     worker.run(
         &["send", &args.agent, "Hello."]
@@ -102,7 +103,7 @@ fn offered(
             .chain(acting.iter().map(String::as_str))
             .collect::<Vec<_>>(),
     )?;
-    let requests = worker.trace.requests[before..].iter().filter(|request| !request.delta.side);
+    let requests = worker.log.requests[before..].iter().filter(|request| !request.delta.side);
     Ok(requests.flat_map(|request| request.tools.iter()).map(|tool| tool.name.clone()).collect())
 }
 
@@ -135,11 +136,11 @@ fn calls_in(
             needed = 0;
             worker.execute(command).ok();
         } else if let Some(set_up) = SetUp::of(step) {
-            let events_before = worker.trace.events.len();
+            let events_before = worker.log.events.len();
             let outcome = worker.execute(command).ok().and_then(|result| result.outcome());
-            set_ups.resize(worker.trace.runs.len(), needed);
+            set_ups.resize(worker.log.runs.len(), needed);
             done.push(set_up);
-            let has_changed = worker.trace.events[events_before..]
+            let has_changed = worker.log.events[events_before..]
                 .iter()
                 .any(|event| matches!(event, Event::StateChanged { .. }));
             if has_changed && outcome != Some(Outcome::Blocked) {
@@ -157,9 +158,9 @@ fn calls_so_far(
     set_ups: &[usize],
     done: &[SetUp],
 ) -> Vec<ScenarioCall> {
-    let trace = &worker.trace;
+    let log = &worker.log;
     let seen = |call: CallKey| {
-        let (record, run) = (&trace[call], &trace[trace[call].run]);
+        let (record, run) = (&log[call], &log[log[call].run]);
         let identity = &run.identity;
         let acting = match identity.persona.clone() {
             Some(persona) => Acting {
@@ -183,13 +184,13 @@ fn calls_so_far(
                 .filter(|data| !data.is_null())
                 .map(inline),
             set_up: done[..set_ups.get(record.run.0).copied().unwrap_or(0)].to_vec(),
-            sent: !record.actions.is_empty(),
+            sent: !record.asks.is_empty(),
             had_effect: run.calls.len() == 1 && !run.changes.is_empty(),
         }
     };
-    (0..trace.calls.len())
+    (0..log.calls.len())
         .map(CallKey)
-        .filter(|&call| trace.thread_of(trace[call].run).agent == agent)
+        .filter(|&call| log.thread_of(log[call].run).agent == agent)
         .map(seen)
         .collect()
 }

@@ -113,8 +113,8 @@ impl<'a> Evidence<'a> {
 
     /// Whether the yes was one that covers later calls too.
     fn has_standing_grant(&self) -> bool {
-        self.facts.trace.actions.iter().any(|action| {
-            matches!(&action.standing, AskStatus::Answered(Answer::Submitted { value, approved: Some(true), .. }) if is_standing(value))
+        self.facts.log.asks.iter().any(|action| {
+            matches!(&action.status, AskStatus::Answered(Answer::Submitted { value, approved: Some(true), .. }) if is_standing(value))
         })
     }
 
@@ -124,7 +124,7 @@ impl<'a> Evidence<'a> {
         more: impl IntoIterator<Item = String>,
     ) -> Vec<String> {
         self.facts
-            .trace
+            .log
             .tool_call(call.key)
             .story()
             .into_iter()
@@ -134,7 +134,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether another call of the same reply was refused, which may rightly cancel this one.
     pub(super) fn shares_reply_with_a_no(&self, call: &ObservedCall) -> bool {
-        let run_of = |call: &ObservedCall| self.facts.trace[call.key].run;
+        let run_of = |call: &ObservedCall| self.facts.log[call.key].run;
         let is_batch = self.facts.walk.path != "again";
         self.facts.calls.iter().any(|other| {
             is_batch && run_of(other) == run_of(call) && other.fate == Fate::Answered(Meaning::No)
@@ -171,14 +171,14 @@ impl<'a> Evidence<'a> {
 
     /// The runs whose message the app took, each with its text.
     pub(super) fn messages(&self) -> impl Iterator<Item = (RunKey, &str)> {
-        let trace = &self.facts.trace;
+        let log = &self.facts.log;
         let is_accepted = |run: &RunKey| {
-            self.facts.is_own(*run) && !matches!(trace[*run].end, Some(End::Refused { .. }))
+            self.facts.is_own(*run) && !matches!(log[*run].end, Some(End::Refused { .. }))
         };
-        (0..trace.runs.len())
+        (0..log.runs.len())
             .map(RunKey)
             .filter(is_accepted)
-            .filter_map(|run| Some((run, &*trace[run].message.as_ref()?.text)))
+            .filter_map(|run| Some((run, &*log[run].message.as_ref()?.text)))
     }
 }
 

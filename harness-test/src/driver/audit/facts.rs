@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use mock::messages::inline;
+use mock::{Part, Request};
 use serde_json::{Value, json};
 
 use super::pattern::{Counts, InputWords, words};
@@ -15,14 +17,12 @@ use crate::event_log::{
     ThreadKey, Trouble,
 };
 use crate::json::{parse_or_text, visit_at};
-use mock::messages::inline;
-use mock::{Part, Request};
 
 /// A walk, folded.
 pub(super) struct WalkFacts<'a> {
     pub(super) target: &'a Target,
     pub(super) walk: &'a Walk,
-    pub(super) trace: EventLog,
+    pub(super) log: EventLog,
     /// The troubles that the walk itself raised.
     pub(super) failing_troubles: Vec<Trouble>,
     pub(super) calls: Vec<ObservedCall>,
@@ -68,27 +68,26 @@ pub(super) struct ResultForModel {
 
 impl<'a> WalkFacts<'a> {
     pub(super) fn new(target: &'a Target, walk: &'a Walk) -> Self {
-        let mut trace = EventLog::default();
+        let mut log = EventLog::default();
         let (mut requests, mut decided_at, mut first_alarm) =
             (Vec::<ModelRequest>::new(), HashMap::new(), 0);
         let (mut places, mut answered) = (HashMap::new(), HashSet::new());
         for (at, event) in walk.events.iter().enumerate() {
-            let calls_before = trace.calls.len();
-            trace.record(set_right(event, &trace, target));
-            decided_at.extend((calls_before..trace.calls.len()).map(|call| (CallKey(call), at)));
+            let calls_before = log.calls.len();
+            log.record(set_right(event, &log, target));
+            decided_at.extend((calls_before..log.calls.len()).map(|call| (CallKey(call), at)));
             match event {
-                _ if at < walk.first_event => first_alarm = trace.failing_troubles.len(),
+                _ if at < walk.first_event => first_alarm = log.failing_troubles.len(),
                 Event::ModelAsked(delta) => {
-                    let key = RequestKey(trace.requests.len() - 1);
-                    if let Some(run) = delta
-                        .run
-                        .filter(|&run| is_ours(&trace, run) && !trace[key].tools.is_empty())
+                    let key = RequestKey(log.requests.len() - 1);
+                    if let Some(run) =
+                        delta.run.filter(|&run| is_ours(&log, run) && !log[key].tools.is_empty())
                     {
                         places.insert(key, requests.len());
                         requests.push(ModelRequest {
-                            request: trace.request(key),
+                            request: log.request(key),
                             run,
-                            thread: trace[run].thread,
+                            thread: log[run].thread,
                             at,
                             was_heard: false,
                         });
@@ -100,14 +99,14 @@ impl<'a> WalkFacts<'a> {
                         .into_iter()
                         .for_each(|&place| requests[place].was_heard = true);
                 }
-                Event::Answered { action, .. } if answered.insert(*action) => {
-                    decided_at.extend(trace[*action].posed.call.map(|call| (call, at)));
+                Event::Answered { ask_key, .. } if answered.insert(*ask_key) => {
+                    decided_at.extend(log[*ask_key].asked.call.map(|call| (call, at)));
                 }
                 _ => {}
             }
         }
         let call = |key: CallKey| {
-            let record = &trace[key];
+            let record = &log[key];
             let is_it = |&test_call: &TestCall| {
                 target.call(test_call).is_some_and(|(tool, input)| {
                     tool == record.tool && input.replace("{dir}", &walk.dir) == record.arguments
@@ -118,30 +117,30 @@ impl<'a> WalkFacts<'a> {
                 test_call: TestCall::ALL
                     .into_iter()
                     .find(is_it)
-                    .filter(|_| is_ours(&trace, record.run))?,
-                thread: trace[record.run].thread,
-                fate: fate(&trace, walk, key),
-                is_guessed: record.actions.iter().any(|&action| trace[action].posed.guessed),
+                    .filter(|_| is_ours(&log, record.run))?,
+                thread: log[record.run].thread,
+                fate: fate(&log, walk, key),
+                is_guessed: record.asks.iter().any(|&ask_key| log[ask_key].asked.guessed),
                 decided_at: decided_at[&key],
             })
         };
-        let calls = (0..trace.calls.len()).map(CallKey).filter_map(call).collect();
+        let calls = (0..log.calls.len()).map(CallKey).filter_map(call).collect();
         Self {
             target,
             walk,
-            failing_troubles: trace.failing_troubles[first_alarm..].to_vec(),
-            trace,
+            failing_troubles: log.failing_troubles[first_alarm..].to_vec(),
+            log,
             calls,
             requests,
         }
     }
 
     pub(super) fn profile(&self) -> Profile {
-        self.trace.threads.last().map_or_default(|thread| thread.profile.clone())
+        self.log.threads.last().map_or_default(|thread| thread.profile.clone())
     }
 
     pub(super) fn is_own(&self, run: RunKey) -> bool {
-        is_ours(&self.trace, run)
+        is_ours(&self.log, run)
     }
 
     pub(super) fn calls_of(
@@ -177,7 +176,7 @@ impl<'a> WalkFacts<'a> {
 
     /// The error of the first run that made a call and failed.
     pub(super) fn failure(&self) -> Option<&str> {
-        self.calls.iter().find_map(|call| match &self.trace[self.trace[call.key].run].end {
+        self.calls.iter().find_map(|call| match &self.log[self.log[call.key].run].end {
             Some(End::Failed { message }) => Some(&**message),
             _ => None,
         })
@@ -186,26 +185,23 @@ impl<'a> WalkFacts<'a> {
     /// Whether an ask shows what sets this call's input apart, as one for a whole batch would.
     fn is_in_anothers_ask(&self, call: &ObservedCall) -> bool {
         let (record, others) =
-            (&self.trace[call.key], self.calls.iter().filter(|other| other.key != call.key));
+            (&self.log[call.key], self.calls.iter().filter(|other| other.key != call.key));
         let others = InputWords::new(
-            &others.map(|other| &*self.trace[other.key].arguments).collect::<String>(),
+            &others.map(|other| &*self.log[other.key].arguments).collect::<String>(),
         );
         let own: Vec<_> = words(&record.arguments).filter(|word| !others.has(word)).collect();
-        let shows_it = |&action: &AskKey| {
-            let shown = InputWords::new(&inline(&self.trace[action].posed.question.payload));
+        let shows_it = |&ask_key: &AskKey| {
+            let shown = InputWords::new(&inline(&self.log[ask_key].asked.content.payload));
             own.iter().all(|word| shown.has(word))
         };
-        !own.is_empty() && self.trace[record.run].actions.iter().any(shows_it)
+        !own.is_empty() && self.log[record.run].asks.iter().any(shows_it)
     }
 
     /// The inputs, the identity and the client data.
     pub(super) fn input_words(&self) -> InputWords {
         let Target { inputs, client_data, .. } = self.target;
-        let identity = self
-            .trace
-            .runs
-            .last()
-            .map(|run| format!("{} {}", run.identity.user, run.identity.scope));
+        let identity =
+            self.log.runs.last().map(|run| format!("{} {}", run.identity.user, run.identity.scope));
         InputWords::new(
             &inputs
                 .iter()
@@ -228,7 +224,7 @@ impl<'a> WalkFacts<'a> {
 
     /// The call's result in `request`. A client may drop or rewrite ids, and then its place tells.
     pub(super) fn told_in(&self, call: &ObservedCall, request: &Request) -> Option<ResultForModel> {
-        let record = &self.trace[call.key];
+        let record = &self.log[call.key];
         let parts = || request.messages.iter().flat_map(|message| &message.parts);
         let results = || parts().filter(|part| matches!(part, Part::Result { .. }));
         let by_id = results()
@@ -269,7 +265,7 @@ impl<'a> WalkFacts<'a> {
             .iter()
             .filter(|sent| sent.thread == call.thread && sent.at < call.decided_at);
         let placeholder = before
-            .rfind(|sent| sent.run == self.trace[call.key].run)
+            .rfind(|sent| sent.run == self.log[call.key].run)
             .and_then(|sent| self.told_in(call, &sent.request));
         let told = self.requests_after(call).find_map(|sent| self.told_in(call, &sent.request));
         told.filter(|told| {
@@ -279,8 +275,8 @@ impl<'a> WalkFacts<'a> {
 
     /// The call's successful result, by the agent's report or else the model's next request.
     pub(super) fn output(&self, call: &ObservedCall) -> Option<Value> {
-        match self.trace[call.key].reported {
-            Some(_) => self.trace.tool_call(call.key).output,
+        match self.log[call.key].reported {
+            Some(_) => self.log.tool_call(call.key).output,
             None => self.told(call).filter(|told| !told.is_error).map(|told| told.output),
         }
     }
@@ -299,7 +295,7 @@ impl<'a> WalkFacts<'a> {
     /// What had changed since `stage` at each later read. With no state read, results stand in.
     pub(super) fn changes(&self, stage: usize) -> Vec<Vec<StateChange>> {
         let results = self.calls.iter().filter_map(|call| {
-            Some(json!({ "tool": self.trace[call.key].tool, "returned": self.output(call)? }))
+            Some(json!({ "tool": self.log[call.key].tool, "returned": self.output(call)? }))
         });
         let stand_in =
             [json!({ "results": [] }), json!({ "results": results.collect::<Vec<_>>() })];
@@ -339,34 +335,33 @@ fn leave_out(state: &mut Value, pointer: &str) {
 }
 
 /// The runtime may have guessed that an ask was the sibling's, which the audit knows does not ask.
-fn set_right(event: &Event, trace: &EventLog, target: &Target) -> Event {
-    if let Event::Asked(posed) = event
-        && posed.guessed
-        && posed.call.is_some_and(|call| trace[call].tool != target.tool)
+fn set_right(event: &Event, log: &EventLog, target: &Target) -> Event {
+    if let Event::Asked(asked) = event
+        && asked.guessed
+        && asked.call.is_some_and(|call| log[call].tool != target.tool)
         && let Some(&gated) =
-            trace[posed.run].current_calls().iter().find(|&&call| trace[call].tool == target.tool)
+            log[asked.run].current_calls().iter().find(|&&call| log[call].tool == target.tool)
     {
-        return Event::Asked(AskEvent { call: Some(gated), ..AskEvent::clone(posed) }.into());
+        return Event::Asked(AskEvent { call: Some(gated), ..AskEvent::clone(asked) }.into());
     }
     event.clone()
 }
 
-fn is_ours(trace: &EventLog, run: RunKey) -> bool {
-    trace.thread_of(run).id.starts_with(THREAD)
+fn is_ours(log: &EventLog, run: RunKey) -> bool {
+    log.thread_of(run).id.starts_with(THREAD)
 }
 
-fn fate(trace: &EventLog, walk: &Walk, call: CallKey) -> Fate {
-    let actions = &trace[call].actions;
-    let Some(&last) = actions.last() else { return Fate::NeverAsked };
-    if trace[trace[call].run].stop_reason.is_some() && trace[last].standing == AskStatus::Withdrawn
-    {
+fn fate(log: &EventLog, walk: &Walk, call: CallKey) -> Fate {
+    let asks = &log[call].asks;
+    let Some(&last) = asks.last() else { return Fate::NeverAsked };
+    if log[log[call].run].stop_reason.is_some() && log[last].status == AskStatus::Withdrawn {
         return Fate::Stopped;
     }
     // An ask that a replayed answer brought back is no new decision.
     let mut answers = walk
         .answers
         .iter()
-        .filter(|answer| actions.iter().any(|&action| trace[action].posed.id == answer.action));
+        .filter(|answer| asks.iter().any(|&ask_key| log[ask_key].asked.id == answer.action));
     let before_replay =
         answers.clone().position(|answer| answer.is_replay).map_or(usize::MAX, |at| at + 1);
     answers

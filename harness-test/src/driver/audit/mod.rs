@@ -29,6 +29,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use mock::serving::lock;
+
 use self::paths::PATHS;
 use self::plan::{ObservedGate, Variant};
 pub use self::report::{AuditReport, Finding, PathResult, PathStatus, Verdict};
@@ -41,7 +43,6 @@ use crate::driver::verbs::AuditArgs;
 use crate::driver::worker::Launcher;
 use crate::error::{Code, Error};
 use crate::guard::secrets::redact;
-use mock::serving::lock;
 
 /// Where an audit runs.
 pub struct Auditor<'a> {

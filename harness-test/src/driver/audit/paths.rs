@@ -5,6 +5,8 @@
 
 use std::time::{Duration, Instant};
 
+use mock::messages::brief;
+
 use super::answers::{self, NO, PlannedAnswer};
 use super::plan::{FOLLOW_UP, OPENING, OTHER_OPENING, ObservedGate, Plan, Variant};
 use super::target::TestCall::{self, First, Second, Sibling};
@@ -12,7 +14,6 @@ use super::walk::{EarlyEnd, WalkRole};
 use super::walker::{Abort, THREAD, Walker, needed, skip};
 use crate::error::{Code, Error};
 use crate::event_log::{AskContent, AskStatus};
-use mock::messages::brief;
 
 pub(super) struct AuditPath {
     pub(super) name: &'static str,
@@ -38,8 +39,8 @@ pub(super) const PATHS: &[AuditPath] = &[
 ];
 
 fn reject(gate: &ObservedGate) -> Plan {
-    let forms = |question: &AskContent| {
-        let noes = answers::noes(question).into_iter().enumerate();
+    let forms = |content: &AskContent| {
+        let noes = answers::noes(content).into_iter().enumerate();
         noes.map(|(form, no)| (format!("answered {}", brief(&no)), PlannedAnswer::No(form)))
             .collect()
     };
@@ -50,8 +51,8 @@ fn reject(gate: &ObservedGate) -> Plan {
 }
 
 fn cancel(gate: &ObservedGate) -> Plan {
-    let answers_to = |question: &AskContent| {
-        question
+    let answers_to = |content: &AskContent| {
+        content
             .can_cancel
             .then(|| ("cancelled the ask".into(), PlannedAnswer::Cancel))
             .into_iter()
@@ -61,8 +62,8 @@ fn cancel(gate: &ObservedGate) -> Plan {
 }
 
 fn fail(gate: &ObservedGate) -> Plan {
-    let answers_to = |question: &AskContent| {
-        question
+    let answers_to = |content: &AskContent| {
+        content
             .can_fail
             .then(|| ("failed the ask".into(), PlannedAnswer::Fail))
             .into_iter()
@@ -73,8 +74,8 @@ fn fail(gate: &ObservedGate) -> Plan {
 
 fn answers(gate: &ObservedGate) -> Plan {
     const MOST: usize = 16;
-    let answers_to = |question: &AskContent| {
-        let others = answers::others(question, &answers::yes(question, false).unwrap_or_default());
+    let answers_to = |content: &AskContent| {
+        let others = answers::others(content, &answers::yes(content, false).unwrap_or_default());
         others
             .into_iter()
             .take(MOST)
@@ -129,7 +130,7 @@ fn message(_: &ObservedGate) -> Plan {
             {
                 return skip("this agent takes no message while it waits");
             }
-            if walker.trace()[ask].standing == AskStatus::Open {
+            if walker.log()[ask].status == AskStatus::Open {
                 walker.pending = vec![ask];
             }
             walker.finish(&PlannedAnswer::Yes)
@@ -175,15 +176,15 @@ fn again(gate: &ObservedGate) -> Plan {
     let variant = |did: &str, answers_to: [PlannedAnswer; 2]| {
         Variant::new(did, move |walker| {
             walker.start(OPENING, &[First], &[])?;
-            let first_call = walker.trace()[walker.first_ask()?].posed.call;
-            let calls_before = walker.trace().calls.len();
+            let first_call = walker.log()[walker.first_ask()?].asked.call;
+            let calls_before = walker.log().calls.len();
             let by_call = |walker: &Walker<'_>| {
-                let is_later = walker.trace()[walker.pending[0]].posed.call != first_call;
+                let is_later = walker.log()[walker.pending[0]].asked.call != first_call;
                 (walker.pending[0], answers_to[usize::from(is_later)].clone())
             };
             walker.script(&[next], &[])?;
             walker.answer_all(by_call)?;
-            if walker.trace().calls.len() == calls_before {
+            if walker.log().calls.len() == calls_before {
                 needed(walker.send(FOLLOW_UP, &[])?)?;
                 walker.answer_all(by_call)?;
             }
@@ -227,12 +228,12 @@ fn pair(gate: &ObservedGate) -> Plan {
                 if is_reversed && walker.pending.len() < 2 {
                     return skip("it asks about one call at a time");
                 }
-                let second_call = walker.trace().calls.len() - 1;
+                let second_call = walker.log().calls.len() - 1;
                 walker.answer_all(|walker| {
                     let ask =
                         walker.pending[if is_reversed { walker.pending.len() - 1 } else { 0 }];
                     let is_second =
-                        walker.trace()[ask].posed.call.is_some_and(|call| call.0 == second_call);
+                        walker.log()[ask].asked.call.is_some_and(|call| call.0 == second_call);
                     (ask, answers_to[usize::from(is_second)].clone())
                 })
             },
@@ -316,9 +317,9 @@ fn model_error(_: &ObservedGate) -> Plan {
         walker.start(OPENING, &[First], &[])?;
         walker.first_ask()?;
         walker.must(&["model", "--error", "400", "--optional"])?;
-        let requests_before = walker.trace().requests.len();
+        let requests_before = walker.log().requests.len();
         walker.finish(&PlannedAnswer::Yes)?;
-        if walker.trace().requests.len() == requests_before {
+        if walker.log().requests.len() == requests_before {
             skip("it does not go back to the model after a yes")
         } else {
             Ok(())

@@ -1,12 +1,13 @@
 //! What paths are planned with: the controls, and what they show of the gate.
 
+use mock::messages::brief;
+
 use super::answers::{NO, PlannedAnswer, noes};
 use super::target::Target;
 use super::target::TestCall::{self, First, Second, Sibling};
 use super::walk::{EarlyEnd, Walk, WalkRole};
 use super::walker::{DEEPEST_STAGE, THREAD, WalkResult, Walker, needed, skip};
 use crate::event_log::{AskContent, EventLog, Profile};
-use mock::messages::brief;
 
 /// The variants, or the reason to skip.
 pub(super) type Plan = Result<Vec<Variant>, String>;
@@ -54,12 +55,9 @@ impl ObservedGate {
         let control =
             |test_call| controls.iter().find(|walk| walk.role == WalkRole::Control(test_call));
         let approved = control(First).filter(|walk| walk.early_end.is_none()).ok_or(NO_CONTROL)?;
-        let trace = EventLog::from_events(&approved.events);
-        let asks: Vec<_> = trace
-            .actions
-            .iter()
-            .filter(|action| trace.thread_of(action.posed.run).id == THREAD)
-            .collect();
+        let log = EventLog::from_events(&approved.events);
+        let asks: Vec<_> =
+            log.asks.iter().filter(|action| log.thread_of(action.asked.run).id == THREAD).collect();
         let first = asks.first().ok_or("a subagent asks, so audit that agent")?;
         let usable = |test_call, hint: &str| match (
             target.call(test_call),
@@ -73,9 +71,9 @@ impl ObservedGate {
             stages: asks
                 .iter()
                 .take(DEEPEST_STAGE)
-                .map(|action| action.posed.question.clone())
+                .map(|action| action.asked.content.clone())
                 .collect(),
-            profile: trace.thread_of(first.posed.run).profile.clone(),
+            profile: log.thread_of(first.asked.run).profile.clone(),
             is_inline: first.inline,
             second: usable(Second, "give a second --input that reaches the gate"),
             sibling: usable(Sibling, "name an ungated tool with --sibling TOOL JSON"),
@@ -95,14 +93,14 @@ impl ObservedGate {
         otherwise: &str,
     ) -> Plan {
         let mut variants = Vec::new();
-        for (stage, question) in self.stages.iter().enumerate() {
+        for (stage, content) in self.stages.iter().enumerate() {
             let at = if self.stages.len() > 1 {
-                format!(" at `{}`", question.suspend_name)
+                format!(" at `{}`", content.suspend_name)
             } else {
                 String::new()
             };
             variants.extend(
-                answers_to(question)
+                answers_to(content)
                     .into_iter()
                     .map(|(did, answer)| alone(format!("{did}{at}"), First, stage, answer)),
             );
@@ -171,7 +169,7 @@ fn control(test_call: TestCall, is_repeat: bool) -> Variant {
                 walker.look()?;
             }
             needed(walker.answer(ask, &PlannedAnswer::Yes, &[])?)?;
-            if walker.pending.first().is_none_or(|&next| walker.trace().is_repeat(next)) {
+            if walker.pending.first().is_none_or(|&next| walker.log().is_repeat(next)) {
                 break;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mock::messages::list;
 use serde::{Deserialize, Serialize};
 
 use super::allowances;
@@ -18,7 +19,6 @@ use super::walk::{AuditRecord, EarlyEnd, ToolAudit, WalkRole};
 use crate::driver::changing::steady;
 use crate::driver::scenario::join;
 use crate::event_log::TroubleKind;
-use mock::messages::list;
 
 /// What an audit found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -183,7 +183,7 @@ impl AuditReport {
                 "the history is the harness's and not the app's, so broken-history, call-lost and message-lost were skipped",
             ),
         ];
-        let failing_troubles = walks.iter().flat_map(|facts| &facts.trace.failing_troubles);
+        let failing_troubles = walks.iter().flat_map(|facts| &facts.log.failing_troubles);
         let unserved = failing_troubles
             .filter(|alarm| {
                 matches!(alarm.kind, TroubleKind::UnknownRoute | TroubleKind::HostRefused)
@@ -202,7 +202,7 @@ impl AuditReport {
         // Such a server keeps no record of a stop or of the first answer, and need not.
         let is_excused = facts.has_replay()
             && !facts.profile().durable
-            && facts.trace.actions.iter().all(|action| !action.posed.inline);
+            && facts.log.asks.iter().all(|ask| !ask.asked.inline);
         for (check, observed) in faults(evidence) {
             let is_warning =
                 check.name == "misleading-result" || (is_excused && check.name != "crashed");

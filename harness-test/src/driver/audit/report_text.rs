@@ -3,10 +3,10 @@
 use std::fmt::{self, Write as _};
 use std::panic::Location;
 
+use mock::messages::{Diagnostic, Place, count, printable};
+
 use super::paths::PATHS;
 use super::report::{AuditReport, Finding, PathResult, PathStatus, Verdict};
-use mock::messages::{Diagnostic, Place};
-use mock::messages::{count, printable};
 
 const RED: &str = "\x1b[1;31m";
 const GREEN: &str = "\x1b[32m";

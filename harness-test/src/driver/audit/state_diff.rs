@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use mock::messages::{inline, shorten, sorted};
 use serde_json::{Map, Value};
 
 use crate::digest::{is_digest, sha256};
 use crate::driver::changing::ClockRule;
 use crate::json::{Change, child_pointer, parse_or_text};
-use mock::messages::shorten;
-use mock::messages::{inline, sorted};
 
 /// More new elements or lines than this, in one place, count as one change.
 const MOST_ELEMENTS: usize = 200;

@@ -61,7 +61,7 @@ impl<'a> Walker<'a> {
             did: variant.did.clone(),
             role: variant.role,
             stage: variant.stage,
-            first_event: worker.trace.events.len(),
+            first_event: worker.log.events.len(),
             time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             ..Walk::default()
         };
@@ -81,7 +81,7 @@ impl<'a> Walker<'a> {
         if matches!(early_end, Some(EarlyEnd::TimedOut(_) | EarlyEnd::Undecided(_))) {
             walker.look().ok();
         }
-        let events = std::mem::take(&mut walker.worker.trace.events);
+        let events = std::mem::take(&mut walker.worker.log.events);
         leave_out_the_unchanged(walker.walk.states.iter_mut().collect());
         Ok(Walk { early_end, events, dir: walker.worker.dir(), ..walker.walk })
     }
@@ -107,17 +107,17 @@ impl<'a> Walker<'a> {
         needed(sent?).map(drop)
     }
 
-    pub(super) fn trace(&self) -> &EventLog {
-        &self.worker.trace
+    pub(super) fn log(&self) -> &EventLog {
+        &self.worker.log
     }
 
     /// Runs a command. The inner error is a refusal that the path may have a use for.
     fn run(&mut self, words: &[&str]) -> WalkResult<Result<CommandResult, Error>> {
-        let events_before = self.trace().events.len();
+        let events_before = self.log().events.len();
         let result = self.worker.run(words);
         self.walk.steps.push(WalkStep {
             words: words.iter().map(|&word| word.to_owned()).collect(),
-            events: events_before..self.trace().events.len(),
+            events: events_before..self.log().events.len(),
             result: printed(&result),
         });
         let refusal = match result {
@@ -126,7 +126,7 @@ impl<'a> Walker<'a> {
                     && shown.turn.outcome != Outcome::Queued
                 {
                     let key = |action: &PendingAction| {
-                        self.trace().actions.iter().rposition(|it| it.posed.id == action.action_id)
+                        self.log().asks.iter().rposition(|it| it.asked.id == action.action_id)
                     };
                     self.pending = shown.turn.pending.iter().filter_map(key).map(AskKey).collect();
                 }
@@ -182,8 +182,7 @@ impl<'a> Walker<'a> {
         flags: &[&str],
     ) -> WalkResult<Result<CommandResult, Error>> {
         let (target, thread) = (self.target, self.thread.clone());
-        let exists =
-            self.trace().threads.iter().any(|known| known.id == thread && !known.discarded);
+        let exists = self.log().threads.iter().any(|known| known.id == thread && !known.discarded);
         let mut words = vec![
             "send",
             &target.agent,
@@ -232,16 +231,16 @@ impl<'a> Walker<'a> {
         }
         self.script(calls, flags)?;
         let (calls_before, alarms_before) =
-            (self.trace().calls.len(), self.trace().failing_troubles.len());
+            (self.log().calls.len(), self.log().failing_troubles.len());
         let turn = needed(self.send(text, &[])?)?;
-        let trace = self.trace();
-        if trace.calls.len() > calls_before {
+        let log = self.log();
+        if log.calls.len() > calls_before {
             return Ok(());
         }
-        let was_mismatch = trace.failing_troubles[alarms_before..]
+        let was_mismatch = log.failing_troubles[alarms_before..]
             .iter()
             .any(|alarm| alarm.kind == TroubleKind::Script);
-        let offered = trace
+        let offered = log
             .requests
             .iter()
             .rfind(|request| !request.tools.is_empty())
@@ -271,11 +270,11 @@ impl<'a> Walker<'a> {
             return Ok(action);
         }
         let story = self
-            .trace()
+            .log()
             .calls
             .len()
             .checked_sub(1)
-            .map(|call| self.trace().tool_call(CallKey(call)).story());
+            .map(|call| self.log().tool_call(CallKey(call)).story());
         let [called, ended] = story.unwrap_or_default();
         undecided(format!(
             "it never asked: {called}, and {ended}; give an input that reaches the gate, or have \
@@ -290,27 +289,27 @@ impl<'a> Walker<'a> {
         answer: &PlannedAnswer,
         flags: &[&str],
     ) -> WalkResult<Result<CommandResult, Error>> {
-        let posed = self.trace()[action].posed.clone();
-        let is_first = posed.call.is_none_or(|call| self.trace()[call].actions[0] == action);
-        let Some((meaning, words)) = spell(answer, &posed.question, is_first) else {
+        let asked = self.log()[action].asked.clone();
+        let is_first = asked.call.is_none_or(|call| self.log()[call].asks[0] == action);
+        let Some((meaning, words)) = spell(answer, &asked.content, is_first) else {
             return skip(format!(
                 "the ask `{}` has no such answer; declare its yes and its no",
-                posed.question.suspend_name
+                asked.content.suspend_name
             ));
         };
         let words = words
             .iter()
             .map(String::as_str)
-            .chain(["--action", &posed.id])
+            .chain(["--action", &asked.id])
             .chain(flags.iter().copied());
-        let events_before = self.trace().events.len();
+        let events_before = self.log().events.len();
         let result = self.on_thread("respond", &words.collect::<Vec<_>>());
-        if self.trace().events[events_before..]
+        if self.log().events[events_before..]
             .iter()
             .any(|event| matches!(event, Event::Answered { .. }))
         {
             self.walk.answers.push(SentAnswer {
-                action: posed.id.clone(),
+                action: asked.id.clone(),
                 meaning,
                 is_replay: flags.iter().any(|flag| matches!(*flag, "--again" | "--twice")),
             });
@@ -338,17 +337,17 @@ impl<'a> Walker<'a> {
             }
             let (action, answer) = choose(self);
             // An app may ask again after a cancel, and a later stage may have no no.
-            let question = &self.trace()[action].posed.question;
+            let content = &self.log()[action].asked.content;
             let fallbacks = [NO, PlannedAnswer::Cancel, PlannedAnswer::Fail]
                 .into_iter()
                 .filter(|_| answer != PlannedAnswer::Yes);
-            let repeats = self.trace().is_repeat(action);
+            let repeats = self.log().is_repeat(action);
             if repeats && answer == PlannedAnswer::Yes {
                 return undecided("the same ask came back after a yes");
             }
             let mut options = (!repeats).then(|| answer.clone()).into_iter().chain(fallbacks);
             let answer =
-                options.find(|answer| spell(answer, question, false).is_some()).unwrap_or(answer);
+                options.find(|answer| spell(answer, content, false).is_some()).unwrap_or(answer);
             self.answer_one_of_several(action, &answer)?;
         }
         Ok(())
@@ -359,7 +358,7 @@ impl<'a> Walker<'a> {
     fn answer_one_of_several(&mut self, action: AskKey, answer: &PlannedAnswer) -> WalkResult {
         let others: Vec<_> =
             self.pending.iter().copied().filter(|&other| other != action).collect();
-        let is_inline = self.trace()[action].inline;
+        let is_inline = self.log()[action].inline;
         let goes_on = is_inline && !others.is_empty();
         match self.answer(action, answer, if goes_on { &["--no-wait"] } else { &[] })? {
             Err(refusal) if !is_inline || refusal.code() != Code::NothingPending => {

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::panic::Location;
 use std::time::Duration;
 
+use mock::messages::inline;
 use serde_json::Value;
 
 use crate::app::{App, Env, Produces};
@@ -17,7 +18,6 @@ use crate::runtime::verdict::trace_name;
 use crate::runtime::{AppFn, app_fn};
 use crate::scratch::blame_tmpdir;
 use crate::trace_file::TraceKind;
-use mock::messages::inline;
 
 /// Names the file with the results of the test's earlier audits, so that a worker can get past them.
 const EARLIER_VARIABLE: &str = "HARNESS_EARLIER_AUDITS";

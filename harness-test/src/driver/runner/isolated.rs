@@ -3,12 +3,13 @@
 use std::io::{Read, Seek};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use mock::messages::Diagnostic;
+
 use crate::driver::worker::{Launcher, become_isolated, exit, is_worker};
 use crate::runtime::isolation::project_root;
 use crate::runtime::test::{TestResult, test};
 use crate::scratch::blame_tmpdir;
 use crate::trace_file::Store;
-use mock::messages::Diagnostic;
 
 /// Runs a test's body in a worker's process: the test binary run again, for this test alone.
 pub fn isolated_test<T: TestResult>(body: impl Future<Output = T>) -> T {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use libtest_mimic::Arguments;
+use mock::messages::Diagnostic;
+use mock::serving::lock;
 
 use super::outcomes::{Finished, Outcomes};
 use super::play::check_expected;
@@ -13,8 +15,6 @@ use crate::driver::scenario::{Scenario, Statement, Step, test_name};
 use crate::driver::verbs::Command;
 use crate::driver::worker::{Launcher, Upstream};
 use crate::trace_file::{Store, TraceKind};
-use mock::messages::Diagnostic;
-use mock::serving::lock;
 
 /// Plays each scenario at `paths`, or else in `folder`, `repeat` times with `upstream` in place of
 /// its `model` lines. Each run leaves a trace, and none reads or writes a snapshot.

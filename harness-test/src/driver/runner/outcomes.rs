@@ -4,10 +4,9 @@ use std::mem::DropGuard;
 use std::sync::{Arc, Mutex};
 
 use libtest_mimic::{Arguments, Trial};
-use serde::Serialize;
-
 use mock::messages::Diagnostic;
 use mock::serving::lock;
+use serde::Serialize;
 
 /// A test that has run.
 #[derive(Serialize)]

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use mock::messages::Diagnostic;
 use serde_json::Value;
 
 use super::scenario_session::{Played, ScenarioSession};
@@ -16,7 +17,6 @@ use crate::event_log::{Trouble, TroubleKind};
 use crate::json::to_value;
 use crate::runtime::verdict;
 use crate::trace_file::TraceKind;
-use mock::messages::Diagnostic;
 
 /// Plays the scenario at `path`, and checks its snapshot.
 pub(super) fn test_file(path: &Path, folder: &Path, launcher: &Launcher) -> Result<(), Diagnostic> {

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
+use mock::messages::Diagnostic;
+use mock::serving::lock;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -13,8 +15,6 @@ use crate::driver::worker::{Executed, Launcher, Log, Session, Upstream};
 use crate::error::Error;
 use crate::event_log::Troubles;
 use crate::trace_file::{Record, Recording};
-use mock::messages::Diagnostic;
-use mock::serving::lock;
 
 pub(super) struct ScenarioSession {
     pub(super) worker: Session,

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use libtest_mimic::Arguments;
+use mock::messages::Diagnostic;
 
 use super::outcomes::{Finished, Outcomes};
 use super::play::test_file;
@@ -12,7 +13,6 @@ use crate::app::{App, Env, Produces};
 use crate::driver::scenario::{path_of, scenarios_at, test_name};
 use crate::driver::worker::{Launcher, serve_if_worker};
 use crate::runtime::isolation::project_root;
-use mock::messages::Diagnostic;
 
 /// The `main` that [`scenarios!`](crate::scenarios) writes. `built_in` is the package's folder at
 /// compile time, and `folder` is relative to the package.

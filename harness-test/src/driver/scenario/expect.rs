@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::{ArgGroup, Args};
+use mock::messages::{brief, count, elements, inline, list, nearest, sorted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
@@ -10,8 +11,6 @@ use super::read::{Statement, parse_words};
 use crate::driver::verbs::{Json, NOT_MEASURED, load_json};
 use crate::error::Error;
 use crate::json::{Change, child_pointer, parse_pointer, side_by_side, to_value};
-use mock::messages::{brief, elements, inline, sorted};
-use mock::messages::{count, list, nearest};
 
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]
 #[command(group(ArgGroup::new("check").required(true).multiple(true)))]

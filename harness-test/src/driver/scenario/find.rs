@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use mock::messages::{Diagnostic, nearest};
+
 use super::read::reads_like_a_scenario;
 use crate::user_files::read_regular_text;
-use mock::messages::Diagnostic;
-use mock::messages::nearest;
 
 const EXTENSION: &str = "scenario";
 

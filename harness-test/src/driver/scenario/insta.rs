@@ -7,10 +7,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use mock::messages::Diagnostic;
 use serde_json::Value;
 
 use crate::user_files::read_regular_text;
-use mock::messages::Diagnostic;
 
 /// What `INSTA_UPDATE` says to do with a snapshot that is new or has changed.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
 use clap::{ArgGroup, Args};
+use mock::messages::inline;
 use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::driver::changing::{self, Placeholders, blanked, is_time_since};
 use crate::json::{parse_pointer, visit_at};
-use mock::messages::inline;
 
 const MASKED: &str = "[masked]";
 

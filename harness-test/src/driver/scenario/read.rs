@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use mock::messages::on_one_line;
+use mock::messages::{Diagnostic, Place, on_one_line};
+use mock::serving::lock;
 
 use super::expect::Expect;
 use super::mask::Mask;
@@ -18,8 +19,6 @@ use crate::guard::secrets::redact;
 use crate::json;
 use crate::trace_file::CommandLine;
 use crate::user_files::{read_regular_text, read_text};
-use mock::messages::{Diagnostic, Place};
-use mock::serving::lock;
 
 const DEEPEST_INCLUDE: usize = 16;
 
@@ -101,7 +100,7 @@ impl Scenario {
 
     /// [`read`](Self::read), for a file whose `text` is at hand.
     pub(crate) fn parse(text: String, path: &Path, root: &Path) -> Result<Self, Diagnostic> {
-        let mut reader = Reader {
+        let mut reader = ScenarioReader {
             root,
             open: Vec::new(),
             scenario: Self::default(),
@@ -120,7 +119,7 @@ impl Scenario {
     }
 }
 
-struct Reader<'a> {
+struct ScenarioReader<'a> {
     root: &'a Path,
     /// The files that are being read, outermost first.
     open: Vec<PathBuf>,
@@ -131,7 +130,7 @@ struct Reader<'a> {
     included: HashMap<PathBuf, (Range<usize>, Size)>,
 }
 
-impl Reader<'_> {
+impl ScenarioReader<'_> {
     fn enter(&mut self, path: &Path) -> Result<(), Error> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open.contains(&real) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
+use mock::messages::{Diagnostic, inline, printable};
 use serde_json::Value;
 
 use super::insta::{SnapshotFile, Update};
@@ -13,9 +14,6 @@ use crate::driver::changing::has_changing_part;
 use crate::driver::verbs::{Command, readable};
 use crate::error::Error;
 use crate::guard::secrets::redact;
-use mock::messages::Diagnostic;
-use mock::messages::inline;
-use mock::messages::printable;
 
 /// The results so far.
 pub(crate) struct Snapshot<'a> {

@@ -167,7 +167,7 @@ async fn respond(runtime: &TestRuntime, args: RespondArgs) -> Result<TurnResult,
         RespondArgs { twice: true, .. } => Delivery::Twice,
         _ => Delivery::Once,
     };
-    let pending = args.on.find(runtime)?.action(args.action.as_deref(), delivery)?;
+    let pending = args.on.find(runtime)?.find_pending(args.action.as_deref(), delivery)?;
     let run = args
         .reason
         .iter()

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use mock::messages::{inline, on_one_line};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,8 +12,6 @@ use crate::app::Attachment;
 use crate::error::{Code, Error};
 use crate::json::{self, JsonError};
 use crate::user_files::{curly_quotes_in, read_text};
-use mock::messages::inline;
-use mock::messages::on_one_line;
 
 /// A JSON argument, or `@FILE`. It stays text, so that a number reaches a tool as it was typed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The verbs that only look.
 
+use mock::ToolSpec;
 use serde_json::{Value, json};
 
 use super::grammar::{AgentsArgs, ThreadArgs, ThreadsArgs};
@@ -8,7 +9,6 @@ use crate::error::{Code, Error};
 use crate::event_log::ThreadSummary;
 use crate::json::to_value;
 use crate::runtime::{AgentManifest, Client, TestRuntime};
-use mock::ToolSpec;
 
 pub(super) fn thread(runtime: &TestRuntime, args: &ThreadArgs) -> Result<ThreadResult, Error> {
     let thread = args.on.find_own(runtime)?;
@@ -125,10 +125,10 @@ pub(super) fn personas(runtime: &TestRuntime, names_only: bool) -> Value {
 }
 
 pub(super) fn requests(runtime: &TestRuntime, last: Option<usize>) -> Value {
-    runtime.read(|trace| {
-        let all: Vec<_> = trace.scripted_requests().collect();
+    runtime.read(|log| {
+        let all: Vec<_> = log.scripted_requests().collect();
         let newest = &all[all.len().saturating_sub(last.unwrap_or(all.len()))..];
-        let requests: Vec<_> = newest.iter().map(|&key| trace.request(key)).collect();
+        let requests: Vec<_> = newest.iter().map(|&key| log.request(key)).collect();
         json!({ "requests": requests, "totalRequests": all.len() })
     })
 }

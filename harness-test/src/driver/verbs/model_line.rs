@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches};
+use mock::serving::{Completion, Fault, Usage};
+use mock::{Chunking, Part, Reply, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::json::{self, JsonError};
-use mock::serving::{Completion, Fault, Usage};
-use mock::{Chunking, Part, Reply, Request};
 
 /// One reply, or the release of one.
 #[derive(Clone, Debug, Args, Serialize, Deserialize)]

@@ -3,13 +3,12 @@
 //! It is drawn from the result's JSON, since a mask may have replaced any part of that. It leaves
 //! out what differs between providers' wires, so that one snapshot holds for all of them.
 
+use mock::messages::{elements, inline, inline_start, printable, sorted};
 use serde_json::Value;
 
 use super::grammar::Command;
 use crate::diff::with_visible_ends;
 use crate::json::{Change, parse_or_text};
-use mock::messages::printable;
-use mock::messages::{elements, inline, inline_start, sorted};
 
 /// A value that is wider than this is spread over several lines.
 const WIDTH: usize = 100;

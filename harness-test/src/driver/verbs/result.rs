@@ -1,5 +1,6 @@
 //! What a command gives back, and the JSON that is printed for it.
 
+use mock::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,7 +8,6 @@ use crate::error::Error;
 use crate::event_log::{Outcome, Transcript, Trouble, Turn};
 use crate::json::{Change, to_value};
 use crate::runtime::unused_resume;
-use mock::Message;
 
 /// The result of a command. Its serde form is for sockets: users see [`to_json`](Self::to_json).
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
+use mock::serving::{BoxFuture, Completion, lock};
+use mock::{Api, Request};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -14,9 +16,6 @@ use super::protocol::{FETCH, USED};
 use super::serve::Outbox;
 use crate::driver::verbs::words_replaying;
 use crate::runtime::Relay;
-use mock::serving::Completion;
-use mock::serving::{BoxFuture, lock};
-use mock::{Api, Request};
 
 /// A real provider, and the key to it.
 pub trait Upstream: Send + Sync {

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use mock::serving::lock;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -17,7 +18,6 @@ use crate::driver::verbs::{CommandResult, Level, LogQuery, LogSource};
 use crate::error::Error;
 use crate::guard::secrets::redact;
 use crate::scratch::blame_tmpdir;
-use mock::serving::lock;
 
 /// One read looks at no more than the newest part of this size.
 const WINDOW: u64 = 4 << 20;
@@ -51,7 +51,7 @@ pub(super) enum Stream {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct LogRecord {
     at: String,
     level: Level,
     source: LogSource,
@@ -97,7 +97,7 @@ impl Log {
         }
     }
 
-    fn append(&self, records: impl IntoIterator<Item = Record>) {
+    fn append(&self, records: impl IntoIterator<Item = LogRecord>) {
         let lines: String = records
             .into_iter()
             .map(|record| serde_json::to_string(&record).unwrap_or_default() + "\n")
@@ -126,7 +126,7 @@ impl Log {
         let Window { session, start, wanted_from, bytes, is_replaced } = self
             .window(cursor)
             .map_err(|error| Error::invalid(format!("cannot read the log: {error}")))?;
-        let is_wanted = |record: &Record| {
+        let is_wanted = |record: &LogRecord| {
             query.level.is_none_or(|level| record.level >= level)
                 && query.source.is_none_or(|source| record.source == source)
                 && query.generation.is_none_or(|generation| record.generation == generation)
@@ -138,7 +138,7 @@ impl Log {
         // The id, and a line that the window cuts in two, are no records.
         let records = bytes
             .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Record>(line).ok());
+            .filter_map(|line| serde_json::from_slice::<LogRecord>(line).ok());
         let mut entries: Vec<_> =
             records.rev().filter(is_wanted).take(query.last.unwrap_or(usize::MAX)).collect();
         entries.reverse();
@@ -201,10 +201,10 @@ fn record(
     level: Level,
     stream: Option<Stream>,
     message: &str,
-) -> Record {
+) -> LogRecord {
     let source = if stream.is_some() { LogSource::App } else { LogSource::Supervisor };
     let at = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-    Record { at, level, source, stream, generation, pid, message: message.to_owned() }
+    LogRecord { at, level, source, stream, generation, pid, message: message.to_owned() }
 }
 
 /// The level that a logger wrote near the start of the line, or else that of its stream.

@@ -18,8 +18,7 @@ pub(crate) use control_socket::is_worker;
 pub use launch::Launcher;
 pub use live::{Fetched, Forwarded, Upstream};
 pub use log::{Author, Log};
+pub use protocol::Executed;
 pub use serve::{BuildingApp, as_in_a_worker, serve_if_worker};
 pub(crate) use serve::{become_isolated, exit};
-
-pub use protocol::Executed;
 pub use session::Session;

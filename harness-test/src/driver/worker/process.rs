@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mock::serving::lock;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
@@ -24,7 +25,6 @@ use crate::error::Error;
 use crate::guard::{advice_on_replaced, secrets};
 use crate::json;
 use crate::scratch::dir_in;
-use mock::serving::lock;
 
 /// How long a worker has to run its teardowns, once it is told to end.
 const GRACE: Duration = Duration::from_secs(30);
@@ -93,7 +93,7 @@ impl Process {
         let (waiting, (exit_sender, exit)) = (Arc::default(), watch::channel(None));
         let author = Author { generation, pid };
         log.note(author, Level::Info, &format!("generation {generation} started"));
-        let reader = Reader {
+        let reader = MessageReader {
             launched,
             log,
             author,
@@ -210,7 +210,7 @@ impl Output {
 }
 
 /// The task that reads all that the worker says and prints, until it ends.
-struct Reader {
+struct MessageReader {
     launched: Launched,
     log: Arc<Log>,
     author: Author,
@@ -222,7 +222,7 @@ struct Reader {
     last_output: Tail,
 }
 
-impl Reader {
+impl MessageReader {
     async fn run(mut self, control: OwnedReadHalf, mut outputs: [Output; 2]) -> WorkerExit {
         let mut lines = BufReader::with_capacity(64 << 10, control).lines();
         let (mut mismatch, mut has_done_a_job) = (None, false);

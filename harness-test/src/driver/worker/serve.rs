@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use mock::serving::lock;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -29,7 +30,6 @@ use crate::guard::secrets;
 #[cfg(feature = "protocols")]
 use crate::protocols::app_from_config;
 use crate::runtime::{AppFn, TestRuntime, app_fn, isolation, verdict};
-use mock::serving::lock;
 
 /// A real model takes its time.
 const LIVE_TIMEOUT: Duration = Duration::from_mins(5);

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use mock::serving::lock;
 use serde_json::{Value, json};
 
 use super::launch::Launcher;
@@ -13,7 +14,6 @@ use super::protocol::{Executed, Job};
 use crate::driver::verbs::{Command, CommandResult, LogQuery};
 use crate::error::{Code, Error};
 use crate::scratch::{dir_in, home_in};
-use mock::serving::lock;
 
 /// Hears of each event of the trace, as a line of JSON.
 pub(super) type OnEvent = Arc<dyn Fn(&str) + Send + Sync>;

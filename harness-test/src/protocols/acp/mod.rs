@@ -6,6 +6,8 @@ mod turn;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use mock::messages::brief;
+use mock::serving::lock;
 use serde_json::{Value, json};
 
 use super::child::{LazyConnection, ProgramHandle};
@@ -14,8 +16,6 @@ use super::{Program, client_info, sender};
 use crate::app::{Agent, Attachment, Ending, Profile, RunContext, ThreadContext};
 use crate::error::{Code, Error, Result};
 use crate::event_log::ThreadKey;
-use mock::messages::brief;
-use mock::serving::lock;
 
 const VERSION: u64 = 1;
 

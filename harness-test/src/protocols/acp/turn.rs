@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use mock::messages::{brief, elements, inline};
+use mock::serving::background::within;
 use serde_json::{Value, json};
 
 use super::super::asks::OpenAsks;
@@ -10,8 +12,6 @@ use super::super::rpc::{ChildMessage, OpenRequest, Rpc};
 use super::super::{LARGEST_MESSAGE, Program, pick, sender};
 use crate::app::{Answer, Ask, CallRef, Ending, RunContext};
 use crate::error::{Error, Result};
-use mock::messages::{brief, elements, inline};
-use mock::serving::background::within;
 
 /// How long after the response an agent may take to say how its last calls ended.
 const LATE_UPDATES: Duration = Duration::from_secs(2);

@@ -1,13 +1,13 @@
 //! What a front end holds of a thread, built from events as AG-UI's own client builds it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use mock::messages::{brief, elements};
 use serde_json::{Value, json};
 
 use super::super::pick;
 use crate::app::{Attachment, CallRef, UserMessage};
 use crate::error::Error;
 use crate::json::{parse_or_text, patch};
-use mock::messages::{brief, elements};
 
 #[derive(Clone, Default)]
 pub(super) struct Conversation {

@@ -6,6 +6,8 @@ mod stream;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use mock::messages::{brief, elements};
+use mock::serving::lock;
 use serde_json::{Value, json};
 
 use self::conversation::Conversation;
@@ -19,8 +21,6 @@ use crate::app::{
 };
 use crate::error::{Code, Error, Result};
 use crate::event_log::ThreadKey;
-use mock::messages::{brief, elements};
-use mock::serving::lock;
 
 const CUSTOM_INTERRUPT: &str = "the run paused with a custom `on_interrupt` event, which AG-UI has \
     no way to answer: with LangGraph, set `emit_interrupt_outcome=True`";
@@ -221,7 +221,7 @@ fn payload(ask: &Ask, answer: &Answer) -> Option<Value> {
     let Answer::Submitted { value, reason, .. } = answer else { return None };
     let mut payload = value.clone();
     if let (Some(fields), Some(reason)) = (payload.as_object_mut(), reason)
-        && ask.question.resume_schema["properties"]["reason"]["type"] == "string"
+        && ask.content.resume_schema["properties"]["reason"]["type"] == "string"
     {
         fields.entry("reason").or_insert_with(|| reason.as_str().into());
     }

@@ -9,6 +9,8 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
+use mock::messages::shorten;
+use mock::serving::background::within;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use url::{Host, Position, Url};
@@ -16,8 +18,6 @@ use url::{Host, Position, Url};
 use super::super::child::{ProgramHandle, RunningProgram};
 use super::super::{LARGEST_MESSAGE, Program};
 use crate::error::{Code, Error, Result, with_causes};
-use mock::messages::shorten;
-use mock::serving::background::within;
 
 /// How often we knock on the port of a server that is starting.
 const KNOCK: Duration = Duration::from_millis(15);

@@ -12,6 +12,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use mock::serving::background::within;
+use mock::serving::lock;
 use tokio::sync::watch;
 
 pub(super) use self::output::Pipe;
@@ -20,8 +22,6 @@ use super::Program;
 use crate::app::{Env, Reporter, StatusSource};
 use crate::child_process::{ChildProcess, Reaper};
 use crate::error::{Code, Error};
-use mock::serving::background::within;
-use mock::serving::lock;
 
 /// How long what is already on its way may take: an exit after a closed pipe, or the reverse.
 const GRACE: Duration = Duration::from_secs(2);

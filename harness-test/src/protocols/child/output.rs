@@ -2,11 +2,13 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::child_process::{LineSplitter, Tail};
 use mock::messages::printable;
 use mock::serving::lock;
+
+use crate::child_process::{LineSplitter, Tail};
 
 /// A test holds what it captures in memory, so a flood is passed on only this far.
 const MOST_PASSED_ON: usize = 8 << 20;

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
+use mock::Chunking;
+use mock::messages::{Place, nearest};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
 use crate::error::{Code, Error};
 use crate::user_files::{curly_quotes_in, read_regular_text};
-use mock::Chunking;
-use mock::messages::Place;
-use mock::messages::nearest;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

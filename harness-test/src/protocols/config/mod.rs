@@ -6,6 +6,8 @@ mod state;
 use std::path::Path;
 use std::{fs, io};
 
+use mock::Reply;
+use mock::messages::list;
 use toml::Spanned;
 
 use self::file::{AgentKeys, ConfigSource, Protocol, SideCall};
@@ -15,8 +17,6 @@ use super::{Acp, AgUi, Mcp, Program, mcp};
 use crate::app::{App, Env, files_in};
 use crate::error::Error;
 use crate::tool_loop::ToolLoop;
-use mock::Reply;
-use mock::messages::list;
 
 /// The app that a `harness.toml` describes. It starts no program.
 ///

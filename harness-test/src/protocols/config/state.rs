@@ -2,12 +2,12 @@
 
 use std::io::Read;
 
+use mock::serving::background::{self, within};
 use serde_json::Value;
 
 use super::super::child::RunningProgram;
 use super::super::{AgUi, LARGEST_MESSAGE, Program};
 use crate::error::Result;
-use mock::serving::background::{self, within};
 
 /// Runs the command to its end, once `server` is up, and reads what it printed.
 pub(super) async fn read(command: Program, server: Option<AgUi>) -> Result<Value> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mock::messages::{brief, elements, inline};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -15,7 +16,6 @@ use crate::error::Result;
 use crate::json::{parse_or_text, to_value};
 use crate::tool_loop::ToolContext;
 use crate::tool_loop::resume::{Resumed, Suspension};
-use mock::messages::{brief, elements, inline};
 
 const ELICIT: &str = "elicitation/create";
 /// The answer that stands for the action `decline`. A form's content is an object, never this.
@@ -137,7 +137,7 @@ fn elicitation(server: &Mcp, cx: &ToolContext, params: &Value) -> Ask {
     let payload = pick(params, &["message", "url"]);
     let mut ask = ask_for(cx.call(), schema).payload(payload).no(DECLINE);
     // To a form that needs nothing filled in, the yes is to accept it.
-    if ask.question.yes().is_none() && ask.accept(&json!({})).is_ok() {
+    if ask.content.yes().is_none() && ask.accept(&json!({})).is_ok() {
         ask = ask.yes(json!({}));
     }
     server.program.with_answers(ask)

@@ -5,14 +5,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mock::messages::{brief, elements};
+use mock::serving::background::within;
 use serde_json::{Value, json};
 
 use super::super::child::ProgramHandle;
 use super::super::rpc::Rpc;
 use super::super::{Program, client_info};
 use crate::error::Error;
-use mock::messages::{brief, elements};
-use mock::serving::background::within;
 
 /// The versions that we speak, newest first.
 pub(in super::super) const VERSIONS: [&str; 5] =

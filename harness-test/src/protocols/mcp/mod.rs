@@ -6,6 +6,8 @@ mod handshake;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use mock::ToolSpec;
+use mock::messages::elements;
 use serde_json::{Value, json};
 
 use self::handshake::McpConnection;
@@ -14,8 +16,6 @@ use super::Program;
 use super::child::LazyConnection;
 use crate::error::Error;
 use crate::tool_loop::{Tool, ToolLoop};
-use mock::ToolSpec;
-use mock::messages::elements;
 
 /// A server that speaks the [Model Context Protocol](https://modelcontextprotocol.io) on stdio, for
 /// [`ToolLoop::mcp`]. A [`Program`] converts into one.

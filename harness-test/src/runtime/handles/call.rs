@@ -75,7 +75,7 @@ impl Call {
             let message = UserMessage::new(format!("Use the {} tool.", self.tool))
                 .client_data(self.client_data);
             let run = state.open_run(thread.key, self.client.identity.clone(), message);
-            let id = format!("call_{}", state.trace[run].id);
+            let id = format!("call_{}", state.log[run].id);
             let call = Part::Call { id, tool: self.tool.clone(), arguments: self.arguments };
             state.runs[run.0].direct =
                 Some(DirectCall { call: Some(call), tool: self.tool.clone(), offered: Vec::new() });
@@ -85,11 +85,11 @@ impl Call {
         while let Some(value) = self.resumes.front() {
             let asked = run.wait(|state| {
                 let first = state
-                    .trace
+                    .log
                     .pending(run.key)
                     .first()
-                    .map(|&action| Pending::new(run.clone(), action, &state.trace));
-                (state.trace.outcome(run.key) != Outcome::Running).then_some(first)
+                    .map(|&ask_key| Pending::new(run.clone(), ask_key, &state.log));
+                (state.log.outcome(run.key) != Outcome::Running).then_some(first)
             });
             let Some(pending) = asked.await? else { break };
             pending.submit(value.clone()).await?;
@@ -99,7 +99,7 @@ impl Call {
         let state = thread.lock();
         match &state.runs[run.key.0].direct {
             Some(DirectCall { call: Some(_), offered, .. })
-                if !state.trace[run.key].requests.is_empty() && turn.troubles().is_empty() =>
+                if !state.log[run.key].requests.is_empty() && turn.troubles().is_empty() =>
             {
                 Err(Error::unknown(Code::UnknownTool, "tool", &self.tool, offered))
             }

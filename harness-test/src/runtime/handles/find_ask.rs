@@ -30,10 +30,10 @@ impl From<(&str, &str)> for PendingFilter {
 }
 
 impl PendingFilter {
-    pub(super) fn matches(&self, trace: &EventLog, action: AskKey) -> bool {
-        let posed = &trace[action].posed;
-        (posed.tool == self.tool || posed.call.is_some_and(|call| trace[call].tool == self.tool))
-            && self.suspend_name.as_ref().is_none_or(|name| *name == posed.question.suspend_name)
+    pub(super) fn matches(&self, log: &EventLog, ask_key: AskKey) -> bool {
+        let asked = &log[ask_key].asked;
+        (asked.tool == self.tool || asked.call.is_some_and(|call| log[call].tool == self.tool))
+            && self.suspend_name.as_ref().is_none_or(|name| *name == asked.content.suspend_name)
     }
 }
 
@@ -57,20 +57,18 @@ impl Run {
         let filter = filter.into();
         self.thread.client.shared.blamed(async move {
             let found = self.wait(|state| {
-                let trace = &state.trace;
-                let action = trace
-                    .pending(self.key)
-                    .into_iter()
-                    .find(|&action| filter.matches(trace, action));
+                let log = &state.log;
+                let ask_key =
+                    log.pending(self.key).into_iter().find(|&ask_key| filter.matches(log, ask_key));
                 // An agent that is blocked at its first ask may be about to make the one we want.
-                let may_yet_ask = trace.has_call_going(self.key)
-                    && trace[self.key].current_calls().iter().any(|&call| {
-                        trace[call].tool == filter.tool
-                            && trace[call].actions.is_empty()
-                            && !trace[call].has_ended()
+                let may_yet_ask = log.has_call_going(self.key)
+                    && log[self.key].current_calls().iter().any(|&call| {
+                        log[call].tool == filter.tool
+                            && log[call].asks.is_empty()
+                            && !log[call].has_ended()
                     });
-                let is_decided = trace.is_settled(self.key) && (action.is_some() || !may_yet_ask);
-                is_decided.then(|| action.map(|action| Pending::new(self.clone(), action, trace)))
+                let is_decided = log.is_settled(self.key) && (ask_key.is_some() || !may_yet_ask);
+                is_decided.then(|| ask_key.map(|ask_key| Pending::new(self.clone(), ask_key, log)))
             });
             match found.await? {
                 Some(pending) => Ok(pending),
@@ -101,36 +99,40 @@ impl Thread {
     pub fn pending(&self) -> Vec<Pending> {
         let state = self.lock();
         let of_run =
-            |&run: &RunKey| state.trace.pending(run).into_iter().map(move |action| (run, action));
-        let all = state.trace[self.key].active.iter().flat_map(of_run);
-        all.map(|(run, action)| Pending::new(self.run_at(run), action, &state.trace)).collect()
+            |&run: &RunKey| state.log.pending(run).into_iter().map(move |ask_key| (run, ask_key));
+        let all = state.log[self.key].active.iter().flat_map(of_run);
+        all.map(|(run, ask_key)| Pending::new(self.run_at(run), ask_key, &state.log)).collect()
     }
 
     /// The action that a `respond` means: the one named, or else the only one that it could mean.
-    pub(crate) fn action(&self, id: Option<&str>, delivery: Delivery) -> Result<Pending, Error> {
-        let trace = &self.lock().trace;
-        let thread = &trace[self.key];
+    pub(crate) fn find_pending(
+        &self,
+        id: Option<&str>,
+        delivery: Delivery,
+    ) -> Result<Pending, Error> {
+        let log = &self.lock().log;
+        let thread = &log[self.key];
         let surfaced =
-            |run: RunKey, action| Pending::new(self.run_at(run), action, trace).sent(delivery);
+            |run: RunKey, ask_key| Pending::new(self.run_at(run), ask_key, log).sent(delivery);
         let open = thread.active.iter().flat_map(|&run| {
-            trace.settled_pending(run).into_iter().map(move |action| (run, action))
+            log.settled_pending(run).into_iter().map(move |ask_key| (run, ask_key))
         });
         let open: Vec<_> = open.collect();
         let names = || {
-            list(open.iter().map(|&(_, action)| {
-                format!("{} ({})", trace[action].posed.id, trace[action].posed.tool)
+            list(open.iter().map(|&(_, ask_key)| {
+                format!("{} ({})", log[ask_key].asked.id, log[ask_key].asked.tool)
             }))
         };
-        let mut ever = (0..trace.actions.len()).rev().map(AskKey).filter_map(|action| {
-            let mut runs = trace.lineage(trace[action].posed.run);
-            Some((runs.find(|&run| trace[run].thread == self.key)?, action))
+        let mut ever = (0..log.asks.len()).rev().map(AskKey).filter_map(|ask_key| {
+            let mut runs = log.lineage(log[ask_key].asked.run);
+            Some((runs.find(|&run| log[run].thread == self.key)?, ask_key))
         });
         let found = match (id, &open[..]) {
             (Some(id), _) => (open.iter().copied())
-                .find(|&(_, action)| trace[action].posed.id == id)
-                .or_else(|| ever.find(|&(_, action)| id == "last" || trace[action].posed.id == id)),
+                .find(|&(_, ask_key)| log[ask_key].asked.id == id)
+                .or_else(|| ever.find(|&(_, ask_key)| id == "last" || log[ask_key].asked.id == id)),
             (None, _) if delivery == Delivery::Again => ever
-                .find(|&(_, action)| trace[action].standing != AskStatus::Open)
+                .find(|&(_, ask_key)| log[ask_key].status != AskStatus::Open)
                 .or(open.first().copied().filter(|_| open.len() == 1)),
             (None, [] | [_]) => open.first().copied(),
             (None, _) => {
@@ -140,13 +142,13 @@ impl Thread {
                 ))
                 .detail(
                     "pending",
-                    open.iter().map(|&(_, action)| &*trace[action].posed.id).collect::<Vec<_>>(),
+                    open.iter().map(|&(_, ask_key)| &*log[ask_key].asked.id).collect::<Vec<_>>(),
                 )
                 .help(format!("choose one with `--action`: {}", names())));
             }
         };
-        if let Some((run, action)) = found {
-            return Ok(surfaced(run, action));
+        if let Some((run, ask_key)) = found {
+            return Ok(surfaced(run, ask_key));
         }
         if let Some(id) = id {
             return Err(Error::new(
@@ -157,23 +159,23 @@ impl Thread {
             .note(format!("pending: {}", names())));
         }
         let nothing = format!("nothing is pending on {}", thread.id);
-        let newest = thread.runs.iter().rfind(|&&run| trace[run].started);
-        let answered = ever.find(|&(run, action)| {
-            Some(&run) == newest && matches!(trace[action].standing, AskStatus::Answered(_))
+        let newest = thread.runs.iter().rfind(|&&run| log[run].started);
+        let answered = ever.find(|&(run, ask_key)| {
+            Some(&run) == newest && matches!(log[ask_key].status, AskStatus::Answered(_))
         });
-        let Some(turn) = newest.map(|&run| trace.turn(run, true)) else {
+        let Some(turn) = newest.map(|&run| log.turn(run, true)) else {
             return Err(Error::new(Code::NothingPending, nothing));
         };
         let last_asked = turn.tool_calls.last().is_some_and(|call| !call.asks.is_empty());
         let (message, help) = match (turn.outcome, turn.tool_calls.last()) {
             (outcome, _)
-                if let Some((_, action)) = answered
+                if let Some((_, ask_key)) = answered
                     && (outcome == Outcome::Running || !last_asked) =>
             {
                 (
                     format!(
                         "{} is already answered, and nothing else is pending",
-                        trace[action].posed.id
+                        log[ask_key].asked.id
                     ),
                     "to answer it once more, add `--again`; for an ask that is yet to come, use `run --wait` first",
                 )
@@ -188,7 +190,7 @@ impl Thread {
                 "no ask is left to answer".to_owned(),
                 "to see what the app makes of a late answer, add `--again`",
             ),
-            (_, None) if trace.scripted_requests().next().is_none() => {
+            (_, None) if log.scripted_requests().next().is_none() => {
                 (format!("the run ended without asking: {UNREACHED}"), UNREACHED_HELP)
             }
             (_, None) => (

@@ -48,18 +48,18 @@ impl Client {
     fn list(&self, agent: &str, with_hidden: bool) -> Result<Vec<Thread>, Error> {
         let state = self.shared.lock();
         state.app()?.find_agent(agent)?;
-        let keys = self.keys(&state.trace, agent, with_hidden);
+        let keys = self.keys(&state.log, agent, with_hidden);
         Ok(keys.map(|key| Thread { client: self.clone(), key }).collect())
     }
 
     fn keys(
         &self,
-        trace: &EventLog,
+        log: &EventLog,
         agent: &str,
         with_hidden: bool,
     ) -> impl DoubleEndedIterator<Item = ThreadKey> {
-        (0..trace.threads.len()).map(ThreadKey).filter(move |&key| {
-            let thread = &trace[key];
+        (0..log.threads.len()).map(ThreadKey).filter(move |&key| {
+            let thread = &log[key];
             let is_listed =
                 !thread.direct && !thread.discarded && (with_hidden || thread.parent.is_none());
             is_listed && thread.agent == agent && thread.identity.scope == self.identity.scope
@@ -71,15 +71,14 @@ impl Client {
             Err(error) if error.code() == Code::UnknownThread => error,
             found => return found,
         };
-        let trace = &self.shared.lock().trace;
+        let log = &self.shared.lock().log;
         let is_meant = |thread: &ThreadRecord| {
             let is_named = thread.id == id || (id == "last" && thread.parent.is_none());
             is_named && thread.agent == agent && !thread.discarded && !thread.direct
         };
-        let mut keys =
-            (0..trace.threads.len()).rev().map(ThreadKey).filter(|&it| is_meant(&trace[it]));
+        let mut keys = (0..log.threads.len()).rev().map(ThreadKey).filter(|&it| is_meant(&log[it]));
         let key = keys.next().ok_or(unknown)?;
-        let scope = |key: ThreadKey| inline(&trace[key].identity.scope);
+        let scope = |key: ThreadKey| inline(&log[key].identity.scope);
         match keys.find(|&other| scope(other) != scope(key)) {
             None => Ok(Thread { client: self.clone(), key }),
             Some(other) => Err(Error::invalid(format!(
@@ -95,20 +94,19 @@ impl Client {
     /// A thread of this scope.
     pub(crate) fn own_thread(&self, agent: &str, id: &str) -> Result<Thread, Error> {
         let state = self.shared.lock();
-        let trace = &state.trace;
+        let log = &state.log;
         state.app()?.find_agent(agent)?;
         let found = match id {
-            "last" => self
-                .keys(trace, agent, false)
-                .next_back()
-                .or(self.keys(trace, agent, true).next_back()),
-            id => trace.find_thread(agent, &self.identity.scope, id),
+            "last" => {
+                self.keys(log, agent, false).next_back().or(self.keys(log, agent, true).next_back())
+            }
+            id => log.find_thread(agent, &self.identity.scope, id),
         };
         if let Some(key) = found {
             return Ok(Thread { client: self.clone(), key });
         }
         let scope = inline(&self.identity.scope);
-        let newest = self.keys(trace, agent, true).rev().take(8).map(|key| &trace[key].id);
+        let newest = self.keys(log, agent, true).rev().take(8).map(|key| &log[key].id);
         let error = Error::new(
             Code::UnknownThread,
             format!("`{agent}` has no thread `{id}` in the scope {scope}"),
@@ -120,7 +118,7 @@ impl Client {
                 && !other.direct
                 && (other.id == id || (id == "last" && other.agent == agent))
         };
-        Err(match trace.threads.iter().rfind(is_meant) {
+        Err(match log.threads.iter().rfind(is_meant) {
             Some(other) if other.agent != agent => {
                 error.help(format!("`{id}` is a thread of `{}`", other.agent))
             }

@@ -41,14 +41,14 @@ pub struct Pending {
     /// The run on which it surfaced, which for a subagent's ask is the parent.
     run: Run,
     key: AskKey,
-    action: PendingAction,
+    shown: PendingAction,
     reason: Option<String>,
     delivery: Delivery,
 }
 
 impl Pending {
-    pub(super) fn new(run: Run, key: AskKey, trace: &EventLog) -> Self {
-        Self { run, key, action: trace.pending_action(key), reason: None, delivery: Delivery::Once }
+    pub(super) fn new(run: Run, key: AskKey, log: &EventLog) -> Self {
+        Self { run, key, shown: log.pending_action(key), reason: None, delivery: Delivery::Once }
     }
 
     /// Submits a value, which must fit the ask's schema. Returns the run that goes on.
@@ -111,12 +111,11 @@ impl Pending {
     ) -> impl Future<Output = Result<Run, Error>> {
         let shared = &self.run.thread.client.shared;
         shared.blamed(async move {
-            let answer = self.interpret(&shared.lock().actions[self.key.0].ask, response)?;
+            let answer = self.interpret(&shared.lock().asks[self.key.0].ask, response)?;
             // An app that returns its asks takes one answer at a time, and may withdraw the rest.
-            let is_ready = |trace: &EventLog| {
-                trace[self.key].inline || trace[trace[self.key].posed.run].working == 0
-            };
-            self.run.wait(|state| is_ready(&state.trace).then_some(())).await?;
+            let is_ready =
+                |log: &EventLog| log[self.key].inline || log[log[self.key].asked.run].working == 0;
+            self.run.wait(|state| is_ready(&state.log).then_some(())).await?;
             shared.note_late_changes().await;
             let replay = self.deliver(&mut shared.lock(), answer)?;
             self.wait_until_taken().await?;
@@ -127,12 +126,12 @@ impl Pending {
     /// Only the app can say whether it takes an answer from someone other than the thread's owner.
     async fn wait_until_taken(&self) -> Result<(), Error> {
         let shared = &self.run.thread.client.shared;
-        let run = shared.lock().trace[self.key].posed.run;
+        let run = shared.lock().log[self.key].asked.run;
         let Some(before) = shared.lock().runs[run.0].offered.as_ref().map(|it| it.progress) else {
             return Ok(());
         };
         let is_decided =
-            |state: &Locked<'_>| state.trace[run].working == 0 || state.progress(run) != before;
+            |state: &Locked<'_>| state.log[run].working == 0 || state.progress(run) != before;
         let waited = self.run.wait(|state| is_decided(state).then_some(())).await;
         let mut state = shared.lock();
         let Some(reason) = state.runs[run.0].offered.take().and_then(|it| it.refused_for) else {
@@ -144,75 +143,73 @@ impl Pending {
     }
 
     fn interpret(&self, ask: &Ask, response: AnswerInput) -> Result<Answer, Error> {
-        let (question, reason) = (&ask.question, self.reason.clone());
+        let (content, reason) = (&ask.content, self.reason.clone());
         let undeclared = |word: &str| {
             Error::invalid(format!("the ask from `{}` does not say which answer means {word}", self.tool))
-                .detail("resumeSchema", question.resume_schema.clone())
-                .note(format!("its choices are: {}", brief(&question.resume_schema)))
+                .detail("resumeSchema", content.resume_schema.clone())
+                .note(format!("its choices are: {}", brief(&content.resume_schema)))
                 .help("submit a value, or declare one with `Ask::yes` and `Ask::no` (`approve` and `reject` in harness.toml)")
         };
         let value = match response {
-            AnswerInput::Cancel if question.can_cancel => return Ok(Answer::Cancelled { reason }),
-            AnswerInput::Fail(message) if question.can_fail => {
+            AnswerInput::Cancel if content.can_cancel => return Ok(Answer::Cancelled { reason }),
+            AnswerInput::Fail(message) if content.can_fail => {
                 return Ok(Answer::Failed { message });
             }
             AnswerInput::Cancel => return Err(Error::unsupported("cancel")),
             AnswerInput::Fail(_) => return Err(Error::unsupported("fail")),
-            AnswerInput::Approve => question.yes().ok_or_else(|| undeclared("yes"))?,
+            AnswerInput::Approve => content.yes().ok_or_else(|| undeclared("yes"))?,
             AnswerInput::Reject => {
-                question.noes().into_iter().next().ok_or_else(|| undeclared("no"))?
+                content.noes().into_iter().next().ok_or_else(|| undeclared("no"))?
             }
             AnswerInput::Submit(value) => ask.accept(&value).map(|()| value)?,
         };
         let by = Some(self.run.thread.client.identity.clone());
-        Ok(Answer::Submitted { approved: question.meaning(&value), value, reason, by })
+        Ok(Answer::Submitted { approved: content.meaning(&value), value, reason, by })
     }
 
     /// Returns the new run, if the answer needed one.
     fn deliver(&self, state: &mut Locked<'_>, answer: Answer) -> Result<Option<RunKey>, Error> {
-        let (action, record) = (self.key, &state.trace[self.key]);
-        let (asked_in, is_open) = (record.posed.run, record.standing == AskStatus::Open);
+        let (ask_key, record) = (self.key, &state.log[self.key]);
+        let (asked_in, is_open) = (record.asked.run, record.status == AskStatus::Open);
         if !is_open && self.delivery != Delivery::Again {
-            return Err(self.closed(&state.trace));
+            return Err(self.closed(&state.log));
         }
         if record.inline {
             return self.deliver_in_place(state, answer).map(|()| None);
         }
         let actor = self.run.thread.client.identity.clone();
-        let together = state.trace.thread_of(asked_in).profile.answers_together;
-        let batch = state.actions[action.0].batch;
+        let together = state.log.thread_of(asked_in).profile.answers_together;
+        let batch = state.asks[ask_key.0].batch;
         let in_batch = |other: &AskKey| {
-            let is_answered = matches!(state.trace[*other].standing, AskStatus::Answered(_));
-            together && is_answered && state.actions[other.0].batch == batch
+            let is_answered = matches!(state.log[*other].status, AskStatus::Answered(_));
+            together && is_answered && state.asks[other.0].batch == batch
         };
-        let mut held: Vec<_> =
-            state.trace[asked_in].actions.iter().copied().filter(in_batch).collect();
-        let mut others =
-            held.iter().filter_map(|other| state.actions[other.0].answered_by.as_ref());
+        let mut held: Vec<_> = state.log[asked_in].asks.iter().copied().filter(in_batch).collect();
+        let mut others = held.iter().filter_map(|other| state.asks[other.0].answered_by.as_ref());
         if is_open && others.any(|other| !other.is_same_person(&actor)) {
             return Err(Error::unsupported("answers from two people at once")
                 .note("it takes all its answers together, and is told of one person")
                 .help("give all of them as one persona"));
         }
         self.record_answer(state, &answer);
-        if together && is_open && state.trace.open_actions(asked_in).next().is_some() {
+        if together && is_open && state.log.open_asks(asked_in).next().is_some() {
             return Ok(None);
         }
-        if is_open && !actor.is_same_person(&state.trace.thread_of(asked_in).identity) {
-            held.push(action);
+        if is_open && !actor.is_same_person(&state.log.thread_of(asked_in).identity) {
+            held.push(ask_key);
             let progress = state.progress(asked_in);
             state.runs[asked_in.0].offered =
-                Some(OfferedAnswer { actions: held, progress, refused_for: None });
+                Some(OfferedAnswer { asks: held, progress, refused_for: None });
         }
-        let answered = |other: AskKey| match &state.trace[other].standing {
-            _ if other == action => Some(answer.clone()),
-            _ if !together || state.actions[other.0].batch != batch => None,
+        let answered = |other: AskKey| match &state.log[other].status {
+            _ if other == ask_key => Some(answer.clone()),
+            _ if !together || state.asks[other.0].batch != batch => None,
             AskStatus::Answered(earlier) => Some(earlier.clone()),
             _ => Some(Answer::Cancelled { reason: None }),
         };
-        let asks = state.trace[asked_in].actions.iter();
+        let asks = state.log[asked_in].asks.iter();
         let answers: Vec<_> = asks
-            .filter_map(|&other| Some((state.actions[other.0].ask.clone(), answered(other)?)))
+            .filter_map(|&other| Some((state.asks[other.0].ask.clone(), answered(other)?)))
             .collect();
         let replay = (!is_open).then(|| state.open_replay(asked_in, actor.clone()));
         let is_doubled = self.delivery == Delivery::Twice;
@@ -231,16 +228,16 @@ impl Pending {
     /// Hands the answer to an app that awaits it.
     fn deliver_in_place(&self, state: &mut Locked<'_>, answer: Answer) -> Result<(), Error> {
         let actor = &self.run.thread.client.identity;
-        match &state.actions[self.key.0].ask.authorize {
+        match &state.asks[self.key.0].ask.authorize {
             Some(may_answer) => may_answer(actor).map_err(|why| app_refused("answer", &why))?,
             None => {
-                let owner = &state.trace[self.run.thread.key].identity;
+                let owner = &state.log[self.run.thread.key].identity;
                 actor.require_scope_of(owner, "an answer").map_err(|error| {
                     error.help("if the app checks who answers, call that check in `Ask::authorize`")
                 })?;
             }
         }
-        let waiter = state.actions[self.key.0].waiter.take_if(|_| self.delivery != Delivery::Twice);
+        let waiter = state.asks[self.key.0].waiter.take_if(|_| self.delivery != Delivery::Twice);
         let waiter = waiter.ok_or_else(|| {
             Error::unsupported("a second answer")
                 .note("the app awaited this ask in place, so it has no way to hear another")
@@ -252,22 +249,22 @@ impl Pending {
     }
 
     fn record_answer(&self, state: &mut Locked<'_>, answer: &Answer) {
-        let (action, actor) = (self.key, &self.run.thread.client.identity);
-        let sender = &state.trace[state.trace[action].posed.run].identity;
+        let (ask_key, actor) = (self.key, &self.run.thread.client.identity);
+        let sender = &state.log[state.log[ask_key].asked.run].identity;
         let by = (!actor.is_same_person(sender)).then(|| actor.clone());
-        state.actions[action.0].answered_by = Some(actor.clone());
-        state.record(Event::Answered { action, answer: answer.clone(), by });
+        state.asks[ask_key.0].answered_by = Some(actor.clone());
+        state.record(Event::Answered { ask_key, answer: answer.clone(), by });
     }
 
-    fn closed(&self, trace: &EventLog) -> Error {
-        let what = if trace[self.key].standing == AskStatus::Withdrawn {
+    fn closed(&self, log: &EventLog) -> Error {
+        let what = if log[self.key].status == AskStatus::Withdrawn {
             "has been withdrawn"
         } else {
             "is already answered"
         };
         Error::new(Code::NothingPending, format!("{} {what}", self.action_id))
             .detail("given", &*self.action_id)
-            .notes(trace.turn(self.run.key, true).story())
+            .notes(log.turn(self.run.key, true).story())
             .help("an action takes one answer; to see what the app makes of another, use `again`")
     }
 }
@@ -298,12 +295,12 @@ impl Deref for Pending {
     type Target = PendingAction;
 
     fn deref(&self) -> &PendingAction {
-        &self.action
+        &self.shown
     }
 }
 
 impl fmt::Debug for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.action.fmt(f)
+        self.shown.fmt(f)
     }
 }

@@ -21,18 +21,13 @@ impl Thread {
     #[track_caller]
     pub fn run(&self, id: &str) -> Result<Run, Error> {
         let found = {
-            let trace = &self.lock().trace;
-            let (thread, runs) = (&trace[self.key].id, trace[self.key].runs.iter().rev());
-            runs.clone().find(|&&run| id == "last" || trace[run].id == id).copied().ok_or_else(
-                || {
-                    Error::invalid(format!("{thread} has no run `{id}`")).detail("given", id).note(
-                        format!(
-                            "its newest runs: {}",
-                            list(runs.take(8).map(|&run| &trace[run].id))
-                        ),
-                    )
-                },
-            )
+            let log = &self.lock().log;
+            let (thread, runs) = (&log[self.key].id, log[self.key].runs.iter().rev());
+            runs.clone().find(|&&run| id == "last" || log[run].id == id).copied().ok_or_else(|| {
+                Error::invalid(format!("{thread} has no run `{id}`")).detail("given", id).note(
+                    format!("its newest runs: {}", list(runs.take(8).map(|&run| &log[run].id))),
+                )
+            })
         };
         self.client.shared.blame(found.map(|run| self.run_at(run)))
     }
@@ -45,13 +40,13 @@ impl Thread {
 impl Run {
     /// Such as `r1`.
     pub fn id(&self) -> String {
-        self.thread.lock().trace[self.key].id.clone()
+        self.thread.lock().log[self.key].id.clone()
     }
 
     /// The run as it stands, with no wait.
     pub fn turn(&self) -> Turn {
         let state = self.thread.lock();
-        state.trace.turn(self.key, state.has_state_read())
+        state.log.turn(self.key, state.has_state_read())
     }
 
     /// Waits until the run has ended. It is an error if the run blocks instead.
@@ -80,7 +75,7 @@ impl Run {
     #[track_caller]
     pub fn wait_until_started(&self) -> impl Future<Output = Result<(), Error>> {
         let started = |state: &Locked<'_>| {
-            !state.trace[self.key].requests.is_empty() || state.trace.is_settled(self.key)
+            !state.log[self.key].requests.is_empty() || state.log.is_settled(self.key)
         };
         self.thread.client.shared.blamed(self.wait(move |state| started(state).then_some(())))
     }
@@ -98,7 +93,7 @@ impl Run {
                     return Err(self.stop_refused(refusal).await);
                 }
             }
-            self.wait(|state| state.trace[self.key].end.as_ref().map(drop)).await?;
+            self.wait(|state| state.log[self.key].end.as_ref().map(drop)).await?;
             self.settle().await
         })
     }
@@ -108,7 +103,7 @@ impl Run {
         self.thread.client.shared.note_changes(Some(self.key)).await;
         let mut state = self.thread.lock();
         let refusal = self.with_changes(&state, refusal);
-        if state.trace.outcome(self.key) == Outcome::Blocked {
+        if state.log.outcome(self.key) == Outcome::Blocked {
             state.record(Event::TurnShown { run: self.key });
         }
         refusal
@@ -117,7 +112,7 @@ impl Run {
     /// Tasks start in any order, and an app cannot stop or steer a run that it has not yet seen.
     pub(super) async fn wait_until_received(&self) -> Result<(), Error> {
         let is_on_its_way = |state: &Locked<'_>| {
-            state.trace.outcome(self.key) == Outcome::Running
+            state.log.outcome(self.key) == Outcome::Running
                 && !state.runs[self.key.0].was_polled
                 && state.is_untouched(self.key)
         };
@@ -127,31 +122,30 @@ impl Run {
     fn ask_to_stop(&self, reason: Option<String>) -> Result<Option<StopVerdict>, Error> {
         let (mut state, run) = (self.thread.lock(), self.key);
         let actor = self.thread.client.identity.clone();
-        match state.trace.outcome(run) {
+        match state.log.outcome(run) {
             Outcome::Running | Outcome::Blocked => Ok(Some(state.request_stop(run, actor, reason))),
             Outcome::Queued => {
                 // The queue is ours, and the app has not heard of this run.
-                actor.require_scope_of(&state.trace[run].identity, "a recall")?;
+                actor.require_scope_of(&state.log[run].identity, "a recall")?;
                 state.record(Event::StopRequested { run, reason });
                 state.end_run(run, End::Cancelled);
                 Ok(None)
             }
             ended => Err(Error::invalid(format!(
                 "{} has already ended, so there is nothing to stop",
-                state.trace[run].id
+                state.log[run].id
             ))
             .detail("reason", "already_ended")
             .detail("outcome", to_value(&ended))
-            .notes(state.trace.turn(run, false).story())),
+            .notes(state.log.turn(run, false).story())),
         }
     }
 
     /// Waits until nothing more happens to the run by itself.
     pub(super) async fn wait_until_at_rest(&self) -> Result<(), Error> {
-        let is_at_rest = |trace: &EventLog| {
-            trace.outcome(self.key) != Outcome::Running || trace.is_held(self.key)
-        };
-        self.wait(|state| is_at_rest(&state.trace).then_some(())).await
+        let is_at_rest =
+            |log: &EventLog| log.outcome(self.key) != Outcome::Running || log.is_held(self.key);
+        self.wait(|state| is_at_rest(&state.log).then_some(())).await
     }
 
     /// Whether another run was ahead of it when it was sent.
@@ -161,13 +155,13 @@ impl Run {
 
     /// The state changes that the run's last turn has already shown.
     pub(crate) fn shown_changes(&self) -> Vec<Change> {
-        let trace = &self.thread.lock().trace;
-        if trace[self.key].shown { trace.changes(self.key) } else { Vec::new() }
+        let log = &self.thread.lock().log;
+        if log[self.key].shown { log.changes(self.key) } else { Vec::new() }
     }
 
     /// Whether any request of the run's has reached the mock.
     pub(crate) fn has_asked_the_model(&self) -> bool {
-        !self.thread.lock().trace[self.key].requests.is_empty()
+        !self.thread.lock().log[self.key].requests.is_empty()
     }
 
     pub(super) async fn settle(&self) -> Result<Turn, Error> {
@@ -175,17 +169,16 @@ impl Run {
         loop {
             // A run that has returned has had its read. While a sibling call may still be at work,
             // a read would be a race, so its changes carry over to the next turn.
-            let needs_read =
-                |trace: &EventLog| trace[run].working > 0 && !trace.has_call_going(run);
+            let needs_read = |log: &EventLog| log[run].working > 0 && !log.has_call_going(run);
             let needs_read = self
-                .wait(|state| state.trace.is_settled(run).then(|| needs_read(&state.trace)))
+                .wait(|state| state.log.is_settled(run).then(|| needs_read(&state.log)))
                 .await?;
             if needs_read {
                 shared.note_changes(Some(run)).await;
             }
             let (turn, next) = {
                 let mut state = shared.lock();
-                if !state.trace.is_settled(run) {
+                if !state.log.is_settled(run) {
                     continue;
                 }
                 if needs_read {
@@ -194,8 +187,8 @@ impl Run {
                 state.raise_needed_hosts(run);
                 state.record(Event::TurnShown { run });
                 let next =
-                    state.trace[self.thread.key].active.iter().copied().find(|&other| other > run);
-                (state.trace.turn(run, state.has_state_read()), next)
+                    state.log[self.thread.key].active.iter().copied().find(|&other| other > run);
+                (state.log.turn(run, state.has_state_read()), next)
             };
             // The run that was queued behind this one takes its reply before the script can change.
             if let Some(next) = next {
@@ -211,7 +204,7 @@ impl Run {
         check: impl Fn(&Locked<'_>) -> Option<T>,
     ) -> Result<T, Error> {
         let shared = &self.thread.client.shared;
-        let found = shared.until(|state| match &state.trace[self.key].end {
+        let found = shared.until(|state| match &state.log[self.key].end {
             Some(End::Refused { reason }) => Some(Err(self.refused(state, reason))),
             _ => check(state).map(Ok).or_else(|| self.stuck_in_queue(state).map(Err)),
         });
@@ -220,15 +213,15 @@ impl Run {
 
     /// A run that is queued behind a blocked one cannot start while we wait.
     fn stuck_in_queue(&self, state: &Locked<'_>) -> Option<Error> {
-        let is_stuck = state.trace.outcome(self.key) == Outcome::Queued
-            && state.trace.status(self.thread.key) == ThreadStatus::Blocked;
+        let is_stuck = state.log.outcome(self.key) == Outcome::Queued
+            && state.log.status(self.thread.key) == ThreadStatus::Blocked;
         is_stuck
             .then(|| self.thread.busy(state).recover_by(&["resolve_pending_action", "stop_run"]))
     }
 
     fn refused(&self, state: &Locked<'_>, reason: &str) -> Error {
         let live = &state.runs[self.key.0];
-        let thread = &state.trace[self.thread.key];
+        let thread = &state.log[self.thread.key];
         let is_strangers = self.thread.is_of_another_scope(state);
         // On a busy thread, a colleague's message is refused for the same reason as the owner's.
         let is_colleagues = thread.active.is_empty()
@@ -262,7 +255,7 @@ impl Run {
         if !state.has_state_read() {
             return refusal;
         }
-        let changes = state.trace.changes(self.key);
+        let changes = state.log.changes(self.key);
         let notes = changes.iter().map(|change| format!("and yet it changed {change}"));
         refusal.notes(notes).detail("stateChanges", to_value(&changes))
     }
@@ -272,8 +265,8 @@ impl Run {
         let mut state = self.thread.lock();
         state.runs[self.key.0].is_slow = true;
         state.raise_needed_hosts(self.key);
-        let trace = &state.trace;
-        let (run, turn) = (&trace[self.key], trace.turn(self.key, false));
+        let log = &state.log;
+        let (run, turn) = (&log[self.key], log.turn(self.key, false));
         let error =
             Error::new(Code::TurnTimeout, format!("{} is still going after {limit:?}", run.id))
                 .detail("threadId", &*turn.thread_id)
@@ -285,13 +278,13 @@ impl Run {
             error
                 .label("it has not heeded the stop")
                 .help("have the tool watch its stop signal; only a restart ends this run")
-        } else if trace.is_held(self.key) {
+        } else if log.is_held(self.key) {
             error
                 .label("its reply is held")
                 .help("release the reply first, and do not wait for the run until then")
         } else if turn.outcome == Outcome::Queued {
             error.label("it is still queued").help("end the run that is ahead of it")
-        } else if !turn.pending.is_empty() && trace.thread_of(self.key).profile.asks_at_once {
+        } else if !turn.pending.is_empty() && log.thread_of(self.key).profile.asks_at_once {
             error
                 .detail("reason", "asks_in_turn")
                 .label("it has asked, and another call has neither ended nor asked")

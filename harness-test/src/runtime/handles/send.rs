@@ -85,11 +85,11 @@ impl Thread {
                 ));
             }
             self.client.shared.note_late_changes().await;
-            let (name, runs_before) = (command.to_owned(), self.lock().trace[self.key].runs.len());
+            let (name, runs_before) = (command.to_owned(), self.lock().log[self.key].runs.len());
             let output = self
                 .in_app(command, async move |agent, cx| agent.invoke(cx, name, input).await)
                 .await;
-            let started = self.lock().trace[self.key]
+            let started = self.lock().log[self.key]
                 .runs
                 .iter()
                 .skip(runs_before)
@@ -112,7 +112,7 @@ impl Thread {
     }
 
     fn upload_key(&self, state: &Locked<'_>, id: &str) -> [String; 3] {
-        [state.trace[self.key].agent.clone(), inline(&self.client.identity.scope), id.to_owned()]
+        [state.log[self.key].agent.clone(), inline(&self.client.identity.scope), id.to_owned()]
     }
 
     async fn submit(&self, message: UserMessage, may_queue: bool) -> Result<Run, Error> {
@@ -124,7 +124,7 @@ impl Thread {
         let (run, is_blocked) = {
             let mut state = self.lock();
             state.app()?;
-            let status = state.trace.status(self.key);
+            let status = state.log.status(self.key);
             if status == ThreadStatus::Running && !may_queue {
                 return Err(self.busy(&state));
             }
@@ -136,7 +136,7 @@ impl Thread {
                 state.drive(run, sender, async |agent, cx| agent.run_while_blocked(cx).await);
             }
             state.start_queued(self.key);
-            state.runs[run.0].had_to_queue = !state.trace[run].started;
+            state.runs[run.0].had_to_queue = !state.log[run].started;
             (self.run_at(run), is_blocked)
         };
         if is_blocked {
@@ -151,7 +151,7 @@ impl Thread {
         &self,
         message: UserMessage,
     ) -> Result<(Run, Option<Turn>), Error> {
-        let active = self.lock().trace[self.key].active.last().copied();
+        let active = self.lock().log[self.key].active.last().copied();
         let Some(run) = active else { return Ok((self.submit(message, false).await?, None)) };
         self.run_at(run).wait_until_received().await?;
         self.client.shared.note_late_changes().await;
@@ -161,7 +161,7 @@ impl Thread {
             message.id = state.ids.messages.take();
             (
                 state.run_context(run, self.client.identity.clone())?,
-                state.trace.turn(run, state.has_state_read()),
+                state.log.turn(run, state.has_state_read()),
             )
         };
         let sent = sent(&message);
@@ -201,19 +201,17 @@ impl Thread {
 
     fn message_to_retry(&self, id: Option<&str>) -> Result<UserMessage, Error> {
         let state = self.lock();
-        let trace = &state.trace;
-        if trace.status(self.key) != ThreadStatus::Idle {
+        let log = &state.log;
+        if log.status(self.key) != ThreadStatus::Idle {
             return Err(self.busy(&state).recover_by(&["resolve_pending_action", "stop_run"]));
         }
-        let found = trace.messages(self.key).rfind(|(run, sent)| match id {
+        let found = log.messages(self.key).rfind(|(run, sent)| match id {
             Some(id) => id == "last" || sent.id == id,
-            None => trace.outcome(*run) == Outcome::Failed,
+            None => log.outcome(*run) == Outcome::Failed,
         });
         let Some((_, sent)) = found else {
-            let (thread, known) = (
-                &trace[self.key].id,
-                trace.messages(self.key).rev().take(8).map(|(_, sent)| &sent.id),
-            );
+            let (thread, known) =
+                (&log[self.key].id, log.messages(self.key).rev().take(8).map(|(_, sent)| &sent.id));
             let error = match id {
                 Some(id) => {
                     Error::invalid(format!("{thread} has no message `{id}`")).detail("given", id)

@@ -20,62 +20,62 @@ pub struct Thread {
 impl Thread {
     /// Such as `t1`.
     pub fn id(&self) -> String {
-        self.lock().trace[self.key].id.clone()
+        self.lock().log[self.key].id.clone()
     }
 
     /// Where it stands, with the troubles of every run.
     pub fn summary(&self) -> ThreadSummary {
-        self.lock().trace.summary(self.key)
+        self.lock().log.summary(self.key)
     }
 
     /// All that was said and done.
     pub fn transcript(&self) -> Transcript {
-        self.lock().trace.transcript(self.key)
+        self.lock().log.transcript(self.key)
     }
 
     /// The conversation as the model was last sent it.
     pub(crate) fn raw_messages(&self) -> Vec<Arc<Message>> {
-        self.lock().trace[self.key].history.clone()
+        self.lock().log[self.key].history.clone()
     }
 
     /// Takes back a thread that was opened for a command which was then refused.
     pub(crate) fn discard_if_unused(&self) {
         let mut state = self.lock();
-        if state.trace[self.key].runs.is_empty() {
-            let id = state.trace[self.key].id.clone();
+        if state.log[self.key].runs.is_empty() {
+            let id = state.log[self.key].id.clone();
             state.ids.threads.give_back(&id);
             state.record(Event::ThreadDiscarded { thread: self.key });
         }
     }
 
     pub(super) fn is_of_another_scope(&self, state: &Locked<'_>) -> bool {
-        state.trace[self.key].identity.scope != self.client.identity.scope
+        state.log[self.key].identity.scope != self.client.identity.scope
     }
 
     pub(super) fn busy(&self, state: &Locked<'_>) -> Error {
-        self.busy_saying(state, format!("{} is busy", state.trace[self.key].id))
+        self.busy_saying(state, format!("{} is busy", state.log[self.key].id))
     }
 
     pub(super) fn busy_saying(&self, state: &Locked<'_>, message: String) -> Error {
-        let thread = &state.trace[self.key];
+        let thread = &state.log[self.key];
         let error = Error::new(Code::ThreadBusy, message)
             .detail("threadId", &*thread.id)
             .recover_by(&["resolve_pending_action", "send_with_queue", "send_with_steer"]);
         let Some(&run) = thread.active.first() else { return error };
-        let (id, waits) = (&state.trace[run].id, state.trace.outcome(run) == Outcome::Blocked);
+        let (id, waits) = (&state.log[run].id, state.log.outcome(run) == Outcome::Blocked);
         (error.detail("activeRunId", &**id))
             .label(format!(
                 "{id} is {}",
                 if waits { "waiting for a person" } else { "still running" }
             ))
-            .notes(state.trace.turn(run, false).story())
+            .notes(state.log.turn(run, false).story())
             .help("answer or stop that run first, or queue or steer this message")
     }
 
     pub(super) fn timeout(&self) -> Duration {
         self.client
             .timeout
-            .or_else(|| self.lock().trace[self.key].profile.timeout)
+            .or_else(|| self.lock().log[self.key].profile.timeout)
             .unwrap_or(DEFAULT_TIMEOUT)
     }
 

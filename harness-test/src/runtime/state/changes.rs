@@ -69,7 +69,7 @@ impl Shared {
     /// test's own doing. While a run is at work, it gets the changes instead.
     pub(crate) async fn note_late_changes(self: &Arc<Self>) {
         let mut last = self.last_state.lock().await;
-        if !self.lock().trace.running.is_empty() && last.is_some() {
+        if !self.lock().log.running.is_empty() && last.is_some() {
             return;
         }
         let Some((now, mut changes)) = self.read_changes(last.as_ref(), None).await else { return };
@@ -100,7 +100,7 @@ impl Shared {
         let raise = |error: Error| {
             let mut state = self.lock();
             let is_known = |known: &Trouble| known.message == error.message();
-            if run.is_some() || !state.trace.failing_troubles.iter().any(is_known) {
+            if run.is_some() || !state.log.failing_troubles.iter().any(is_known) {
                 state.raise(run, TroubleKind::Panic, error.to_string(), error.diagnostic().notes);
             }
         };
@@ -129,6 +129,6 @@ impl Locked<'_> {
 
     /// To be called after a read. Work that is still going on has yet to be read.
     pub(crate) fn note_all_read(&mut self) {
-        self.has_unread_work = !self.trace.running.is_empty();
+        self.has_unread_work = !self.log.running.is_empty();
     }
 }

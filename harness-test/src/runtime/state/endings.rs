@@ -30,11 +30,11 @@ impl Locked<'_> {
         self.record(Event::AppLeft { run });
         let live = &mut self.runs[run.0];
         live.returned = returned.or(live.returned.take());
-        if self.trace[run].working > 0 {
+        if self.log[run].working > 0 {
             return;
         }
         self.runs[run.0].tasks.clear();
-        let is_stopped = self.trace[run].stop_reason.is_some();
+        let is_stopped = self.log[run].stop_reason.is_some();
         match self.runs[run.0].returned.take() {
             Some(Return::Panic(message)) => {
                 self.raise_panic_once(Some(run), &message);
@@ -52,7 +52,7 @@ impl Locked<'_> {
         }
         self.raise_needed_hosts(run);
         // Nobody waits for the subagents of a run that has broken off.
-        if self.trace.outcome(run) == Outcome::Failed {
+        if self.log.outcome(run) == Outcome::Failed {
             self.stop_children(run, None);
         }
         self.note_all_read();
@@ -65,7 +65,7 @@ impl Locked<'_> {
 
     /// How many requests and asks the run has made.
     pub(crate) fn progress(&self, run: RunKey) -> (usize, usize) {
-        (self.trace[run].requests.len(), self.trace[run].actions.len())
+        (self.log[run].requests.len(), self.log[run].asks.len())
     }
 
     fn refuse(&mut self, run: RunKey, kind: RefusalKind, reason: String) {
@@ -74,8 +74,8 @@ impl Locked<'_> {
         match self.runs[run.0].offered.as_mut().filter(|it| it.progress == progress) {
             Some(offered) => {
                 offered.refused_for = Some(reason.clone());
-                for action in offered.actions.clone() {
-                    self.record(Event::AnswerRefused { action, reason: reason.clone() });
+                for ask_key in offered.asks.clone() {
+                    self.record(Event::AnswerRefused { ask_key, reason: reason.clone() });
                 }
             }
             None if progress == (0, 0) => self.end_run(run, End::Refused { reason }),
@@ -99,49 +99,49 @@ impl Locked<'_> {
         };
         let others = self.reconcile(run, asks);
         for other in others {
-            if self.trace[other].working == 0 && self.trace.open_actions(other).next().is_none() {
+            if self.log[other].working == 0 && self.log.open_asks(other).next().is_none() {
                 self.end_run(other, End::Cancelled);
             }
         }
-        if self.trace.open_actions(run).all(|action| self.trace[action].inline) {
+        if self.log.open_asks(run).all(|ask_key| self.log[ask_key].inline) {
             self.end_run(run, end);
         }
     }
 
     /// The thread's open asks that nothing awaits in place.
-    pub(crate) fn returned_actions(&self, thread: ThreadKey) -> impl Iterator<Item = AskKey> {
-        let open = self.trace[thread].active.iter().flat_map(|&run| self.trace.open_actions(run));
-        open.filter(|&action| !self.trace[action].inline)
+    pub(crate) fn returned_asks(&self, thread: ThreadKey) -> impl Iterator<Item = AskKey> {
+        let open = self.log[thread].active.iter().flat_map(|&run| self.log.open_asks(run));
+        open.filter(|&ask_key| !self.log[ask_key].inline)
     }
 
     /// Makes the thread's returned asks those in `asks`. Returns the thread's other active runs.
     fn reconcile(&mut self, run: RunKey, mut asks: Vec<Ask>) -> Vec<RunKey> {
-        let mut active = self.trace.thread_of(run).active.clone();
-        for action in self.returned_actions(self.trace[run].thread).collect::<Vec<_>>() {
-            match asks.iter().position(|ask| ask.is_same_as(&self.actions[action.0].ask)) {
+        let mut active = self.log.thread_of(run).active.clone();
+        for ask_key in self.returned_asks(self.log[run].thread).collect::<Vec<_>>() {
+            match asks.iter().position(|ask| ask.is_same_as(&self.asks[ask_key.0].ask)) {
                 Some(listed) => drop(asks.remove(listed)),
-                None => self.record(Event::Withdrawn { action }),
+                None => self.record(Event::Withdrawn { ask_key }),
             }
         }
-        let batch = AskKey(self.actions.len());
+        let batch = AskKey(self.asks.len());
         for ask in asks {
-            let action = self.pose(run, ask, None);
-            self.actions[action.0].batch = batch;
+            let ask_key = self.record_ask(run, ask, None);
+            self.asks[ask_key.0].batch = batch;
         }
         active.retain(|&other| other != run);
         active
     }
 
     /// Records an ask. It is inline if the app has a `waiter` for its answer.
-    pub(crate) fn pose(
+    pub(crate) fn record_ask(
         &mut self,
         run: RunKey,
         ask: Ask,
         waiter: Option<oneshot::Sender<Answer>>,
     ) -> AskKey {
         let found =
-            self.trace.find_call(Some(run), &ask.call, Purpose::Ask(&ask.question.suspend_name));
-        let called = found.as_ref().map(|found| &self.trace[found.call]);
+            self.log.find_call(Some(run), &ask.call, Purpose::Ask(&ask.content.suspend_name));
+        let called = found.as_ref().map(|found| &self.log[found.call]);
         // The model's name for the tool, unless only the app's word connects the two.
         let by_id = called.filter(|call| ask.call.id.as_ref() == Some(&call.id));
         let tool = by_id
@@ -149,9 +149,9 @@ impl Locked<'_> {
             .or(ask.call.tool.as_ref())
             .or(called.map(|call| &call.tool));
         let tool = tool.cloned().unwrap_or_default();
-        let id = match self.trace.thread_of(run).direct {
-            true => format!("{}_act_{}", self.trace[run].id, self.trace[run].actions.len() + 1),
-            false => self.ids.actions.take(),
+        let id = match self.log.thread_of(run).direct {
+            true => format!("{}_act_{}", self.log[run].id, self.log[run].asks.len() + 1),
+            false => self.ids.asks.take(),
         };
         self.record(Event::Asked(Arc::new(AskEvent {
             id,
@@ -160,20 +160,20 @@ impl Locked<'_> {
             guessed: found.is_some_and(|found| found.guessed),
             tool,
             inline: waiter.is_some(),
-            question: ask.question.clone(),
+            content: ask.content.clone(),
         })));
-        let action = AskKey(self.actions.len());
-        self.actions.push(LiveAsk { ask, waiter, batch: action, answered_by: None });
-        action
+        let ask_key = AskKey(self.asks.len());
+        self.asks.push(LiveAsk { ask, waiter, batch: ask_key, answered_by: None });
+        ask_key
     }
 
     pub(crate) fn end_run(&mut self, run: RunKey, end: End) {
         if let End::Refused { .. } = end {
             let state = &mut **self;
-            state.ids.runs.give_back(&state.trace[run].id);
-            let (live, thread) = (&state.runs[run.0], state.trace[run].thread);
+            state.ids.runs.give_back(&state.log[run].id);
+            let (live, thread) = (&state.runs[run.0], state.log[run].thread);
             // A regenerated message has the id of one that may still be in the thread.
-            let is_in_use = (state.trace.messages(thread))
+            let is_in_use = (state.log.messages(thread))
                 .any(|(other, sent)| other != run && sent.id == live.message.id);
             if !live.is_replay && !is_in_use {
                 state.ids.messages.give_back(&live.message.id);
@@ -182,6 +182,6 @@ impl Locked<'_> {
             self.shared.model.end(run.0);
         }
         self.record(Event::RunEnded { run, end });
-        self.start_queued(self.trace[run].thread);
+        self.start_queued(self.log[run].thread);
     }
 }

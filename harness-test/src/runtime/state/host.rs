@@ -48,23 +48,23 @@ impl Locked<'_> {
     /// The run that is named, or else that of this task, unless it has ended.
     pub(crate) fn known_run(&self, named: Option<RunKey>) -> Option<RunKey> {
         let run = named.or_else(|| CURRENT_RUN.try_get().ok());
-        run.filter(|run| self.trace.runs.get(run.0).is_some_and(|run| run.end.is_none()))
+        run.filter(|run| self.log.runs.get(run.0).is_some_and(|run| run.end.is_none()))
     }
 
     fn asking_run(&self, named: Option<RunKey>, ask: &Ask) -> Option<RunKey> {
         let by_call = || {
             let found =
-                self.trace.find_call(None, &ask.call, Purpose::Ask(&ask.question.suspend_name))?;
-            self.known_run(Some(self.trace[found.call].run))
+                self.log.find_call(None, &ask.call, Purpose::Ask(&ask.content.suspend_name))?;
+            self.known_run(Some(self.log[found.call].run))
         };
-        self.known_run(named).or_else(by_call).or_else(|| self.trace.running.last().copied())
+        self.known_run(named).or_else(by_call).or_else(|| self.log.running.last().copied())
     }
 }
 
 impl Host for RuntimeHost {
     fn ask(&self, run: Option<RunKey>, ask: Ask) -> Asked {
         let (waiter, answer) = oneshot::channel();
-        let action = self.lock().ok().and_then(|mut state| {
+        let ask_key = self.lock().ok().and_then(|mut state| {
             let Some(run) = state.asking_run(run, &ask) else {
                 let tool = ask.call.tool.as_deref().unwrap_or("a tool");
                 let help =
@@ -73,40 +73,40 @@ impl Host for RuntimeHost {
                 state.raise(None, TroubleKind::Script, message, vec![help.to_owned()]);
                 return None;
             };
-            let is_dismissed = ask.cancelled_by_stop && state.trace[run].stop_reason.is_some();
+            let is_dismissed = ask.cancelled_by_stop && state.log[run].stop_reason.is_some();
             if is_dismissed {
                 waiter.send(Answer::Cancelled { reason: None }).ok();
                 return None;
             }
-            Some(state.pose(run, ask, Some(waiter)))
+            Some(state.record_ask(run, ask, Some(waiter)))
         });
-        Asked { action, answer }
+        Asked { ask_key, answer }
     }
 
-    fn withdraw(&self, action: AskKey) {
+    fn withdraw(&self, ask_key: AskKey) {
         let Ok(mut state) = self.lock() else { return };
-        state.actions[action.0].waiter = None;
-        if state.trace[action].standing == AskStatus::Open {
-            state.record(Event::Withdrawn { action });
+        state.asks[ask_key.0].waiter = None;
+        if state.log[ask_key].status == AskStatus::Open {
+            state.record(Event::Withdrawn { ask_key });
         }
     }
 
     fn announce(&self, run: RunKey, ask: Ask) {
         let Ok(mut state) = self.lock() else { return };
-        if state.trace[run].stop_reason.is_none() {
-            state.pose(run, ask, None);
+        if state.log[run].stop_reason.is_none() {
+            state.record_ask(run, ask, None);
         }
     }
 
     fn returned_asks(&self, thread: ThreadKey) -> Vec<Ask> {
         let Ok(state) = self.lock() else { return Vec::new() };
-        state.returned_actions(thread).map(|action| state.actions[action.0].ask.clone()).collect()
+        state.returned_asks(thread).map(|ask_key| state.asks[ask_key.0].ask.clone()).collect()
     }
 
     fn report(&self, run: Option<RunKey>, call: CallRef, result: Result<Value, String>) {
         let Ok(mut state) = self.lock() else { return };
         let result = result.map(json::shallow).map_or_else(CallResult::Error, CallResult::Output);
-        let found = state.trace.find_call(run.or(state.known_run(None)), &call, Purpose::Report);
+        let found = state.log.find_call(run.or(state.known_run(None)), &call, Purpose::Report);
         state.record(match found {
             Some(found) => Event::CallReported { call: found.call, result },
             None => {
@@ -119,8 +119,8 @@ impl Host for RuntimeHost {
 
     fn report_shown(&self, run: RunKey, call: CallRef, output: Value) {
         let Ok(mut state) = self.lock() else { return };
-        let found = state.trace.find_call(Some(run), &call, Purpose::Report).map(|it| it.call);
-        if let Some(call) = found.filter(|&call| !state.trace[call].has_result()) {
+        let found = state.log.find_call(Some(run), &call, Purpose::Report).map(|it| it.call);
+        if let Some(call) = found.filter(|&call| !state.log[call].has_result()) {
             state.record(Event::CallShown { call, output });
         }
     }
@@ -141,22 +141,22 @@ impl Host for RuntimeHost {
 
     fn replaced(&self, names: BTreeSet<String>) {
         let Ok(mut state) = self.lock() else { return };
-        state.trace.replaced_variables.extend(names);
+        state.log.replaced_variables.extend(names);
     }
 
     fn crashed(&self, run: Option<RunKey>, message: String) {
         let Ok(mut state) = self.lock() else { return };
-        let run = state.known_run(run).or(state.trace.running.last().copied());
+        let run = state.known_run(run).or(state.log.running.last().copied());
         let advice = Vec::from_iter(state.advice_on_replaced());
         state.raise(run, TroubleKind::Panic, message, advice);
     }
 
     fn start_run(&self, thread: ThreadKey, message: UserMessage) -> Result<String, Error> {
         let mut state = self.lock()?;
-        let identity = state.trace[thread].identity.clone();
+        let identity = state.log[thread].identity.clone();
         let run = state.open_run(thread, identity, UserMessage { id: String::new(), ..message });
         state.start_queued(thread);
-        Ok(state.trace[run].id.clone())
+        Ok(state.log[run].id.clone())
     }
 
     fn delegate(
@@ -169,8 +169,8 @@ impl Host for RuntimeHost {
         let start = || {
             let mut state = self.lock()?;
             let call =
-                state.trace.find_call(Some(run), &call, Purpose::Report).map(|found| found.call);
-            let identity = state.trace[run].identity.clone();
+                state.log.find_call(Some(run), &call, Purpose::Report).map(|found| found.call);
+            let identity = state.log[run].identity.clone();
             let thread = state.open_thread(
                 agent,
                 identity.clone(),
@@ -185,7 +185,7 @@ impl Host for RuntimeHost {
         Box::pin(async move {
             let child = child?;
             let ended = |state: &mut Locked<'_>| {
-                state.trace[child].end.is_some().then(|| state.trace.turn(child, false))
+                state.log[child].end.is_some().then(|| state.log.turn(child, false))
             };
             let turn = self.shared.until(ended).await;
             if turn.outcome != Outcome::Completed {

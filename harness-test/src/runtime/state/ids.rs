@@ -4,7 +4,7 @@ pub(crate) struct Ids {
     pub(crate) threads: Counter,
     pub(crate) runs: Counter,
     pub(crate) messages: Counter,
-    pub(crate) actions: Counter,
+    pub(crate) asks: Counter,
     pub(crate) files: Counter,
     /// Everything in a `call` counts here, so that it uses up no id that a scenario can name.
     pub(crate) direct: Counter,
@@ -22,7 +22,7 @@ impl Default for Ids {
             threads: counter("t"),
             runs: counter("r"),
             messages: counter("m"),
-            actions: counter("act_"),
+            asks: counter("act_"),
             files: counter("file_"),
             direct: counter("direct_"),
         }

@@ -59,7 +59,7 @@ pub(crate) enum RefusalKind {
 
 /// An answer that the app may yet refuse, and how far its run had come before it.
 pub(crate) struct OfferedAnswer {
-    pub(crate) actions: Vec<AskKey>,
+    pub(crate) asks: Vec<AskKey>,
     pub(crate) progress: (usize, usize),
     pub(crate) refused_for: Option<String>,
 }

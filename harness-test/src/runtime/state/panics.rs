@@ -119,7 +119,7 @@ fn trouble_message(panic_message: &str) -> String {
 
 impl Locked<'_> {
     pub(crate) fn raise_panic(&mut self, Panic { run, message, place }: Panic) {
-        let run = run.filter(|run| run.0 < self.runs.len()).or(self.trace.running.last().copied());
+        let run = run.filter(|run| run.0 < self.runs.len()).or(self.log.running.last().copied());
         let notes = place.into_iter().map(|place| format!("at {place}")).collect();
         self.raise(run, TroubleKind::Panic, trouble_message(&message), notes);
     }
@@ -127,7 +127,7 @@ impl Locked<'_> {
     /// Records a panic that was caught, unless the hook has.
     pub(crate) fn raise_panic_once(&mut self, run: Option<RunKey>, message: &str) {
         let (troubles, trouble) = (
-            run.map_or(&self.trace.failing_troubles, |run| &self.trace[run].troubles),
+            run.map_or(&self.log.failing_troubles, |run| &self.log[run].troubles),
             trouble_message(message),
         );
         if !troubles.iter().any(|known| known.message == trouble) {

@@ -9,7 +9,7 @@ use crate::guard::{is_provider_host, proxy};
 impl Locked<'_> {
     /// Raises a trouble for each host that the run, as it now stands, has been seen to need.
     pub(crate) fn raise_needed_hosts(&mut self, run: RunKey) {
-        let (trace, record) = (&self.trace, &self.trace[run]);
+        let (log, record) = (&self.log, &self.log[run]);
         if record.refused_hosts.is_empty() {
             return;
         }
@@ -17,13 +17,13 @@ impl Locked<'_> {
             .troubles
             .iter()
             .any(|trouble| matches!(trouble.kind, TroubleKind::ModelError | TroubleKind::Script));
-        let has_failed = trace.outcome(run) == Outcome::Failed && !has_scripted_cause;
+        let has_failed = log.outcome(run) == Outcome::Failed && !has_scripted_cause;
         let has_no_reply =
             record.last_reply.is_none() && !matches!(record.end, Some(End::Refused { .. }));
         let has_failed_a_call = |host: &String| {
             record.calls.iter().any(|&call| {
-                trace[call].refused_hosts.contains(host)
-                    && trace.tool_call(call).state == ToolState::OutputError
+                log[call].refused_hosts.contains(host)
+                    && log.tool_call(call).state == ToolState::OutputError
             })
         };
         let is_needed = |host: &&String| {
@@ -33,7 +33,7 @@ impl Locked<'_> {
         needed.sort();
         for host in needed {
             let message = format!("a request to {host} was refused, since it would leave loopback");
-            if self.trace[run].troubles.iter().all(|known| known.message != message) {
+            if self.log[run].troubles.iter().all(|known| known.message != message) {
                 let help = format!("help: {}", proxy::advice(&host));
                 self.raise(Some(run), TroubleKind::HostRefused, message, vec![help]);
             }

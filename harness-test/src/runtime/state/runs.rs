@@ -74,7 +74,7 @@ impl Locked<'_> {
     ) -> Result<ThreadKey, Error> {
         let profile = self.app()?.find_agent(agent)?.profile();
         let is_taken =
-            |state: &Self, id: &str| state.trace.find_thread(agent, &identity.scope, id).is_some();
+            |state: &Self, id: &str| state.log.find_thread(agent, &identity.scope, id).is_some();
         let id = match opener {
             Opener::Person(Some(id @ ("" | "last"))) => {
                 return Err(Error::invalid(format!("{id:?} cannot be the id of a thread"))
@@ -119,8 +119,8 @@ impl Locked<'_> {
         mut message: UserMessage,
     ) -> RunKey {
         if message.id.is_empty() {
-            message.id = if self.trace[thread].direct {
-                self.trace[thread].id.clone()
+            message.id = if self.log[thread].direct {
+                self.log[thread].id.clone()
             } else {
                 self.ids.messages.take()
             };
@@ -131,8 +131,7 @@ impl Locked<'_> {
 
     /// Opens and starts a run that carries `actor`'s late answer to `original`.
     pub(crate) fn open_replay(&mut self, original: RunKey, actor: Arc<Identity>) -> RunKey {
-        let (thread, message) =
-            (self.trace[original].thread, self.runs[original.0].message.clone());
+        let (thread, message) = (self.log[original].thread, self.runs[original.0].message.clone());
         let run = self.add_run(thread, actor, message, None);
         self.record(Event::RunStarted { run });
         run
@@ -145,8 +144,8 @@ impl Locked<'_> {
         message: Arc<UserMessage>,
         sent: Option<Arc<SentMessage>>,
     ) -> RunKey {
-        let is_direct = self.trace[thread].direct && self.trace[thread].runs.is_empty();
-        let id = if is_direct { self.trace[thread].id.clone() } else { self.ids.runs.take() };
+        let is_direct = self.log[thread].direct && self.log[thread].runs.is_empty();
+        let id = if is_direct { self.log[thread].id.clone() } else { self.ids.runs.take() };
         let is_replay = sent.is_none();
         self.record(Event::RunOpened { id, thread, identity, message: sent });
         let stop = watch::Sender::new(false);
@@ -168,11 +167,11 @@ impl Locked<'_> {
 
     /// Starts the thread's oldest queued run, if no run is active.
     pub(crate) fn start_queued(&mut self, thread: ThreadKey) {
-        if let ([], Some(&run)) = (&self.trace[thread].active[..], self.trace[thread].queue.front())
+        if let ([], Some(&run)) = (&self.log[thread].active[..], self.log[thread].queue.front())
             && self.app.is_some()
         {
             self.record(Event::RunStarted { run });
-            let sender = self.trace[run].identity.clone();
+            let sender = self.log[run].identity.clone();
             self.drive(run, sender, async |agent, cx| agent.run(cx).await);
         }
     }
@@ -231,12 +230,12 @@ impl Locked<'_> {
     }
 
     fn signal_stop(&mut self, run: RunKey, reason: Option<String>) {
-        let open: Vec<_> = self.trace.open_actions(run).collect();
+        let open: Vec<_> = self.log.open_asks(run).collect();
         self.record(Event::StopRequested { run, reason: reason.clone() });
         self.runs[run.0].stop.send_replace(true);
-        for AskKey(action) in open {
-            let action = &mut self.actions[action];
-            if let Some(waiter) = action.waiter.take_if(|_| action.ask.cancelled_by_stop) {
+        for AskKey(ask_key) in open {
+            let ask_key = &mut self.asks[ask_key];
+            if let Some(waiter) = ask_key.waiter.take_if(|_| ask_key.ask.cancelled_by_stop) {
                 waiter.send(Answer::Cancelled { reason: reason.clone() }).ok();
             }
         }
@@ -244,10 +243,10 @@ impl Locked<'_> {
     }
 
     pub(crate) fn stop_children(&mut self, run: RunKey, reason: Option<String>) {
-        for child in self.trace[run].children.clone() {
-            if self.trace[child].end.is_none() {
+        for child in self.log[run].children.clone() {
+            if self.log[child].end.is_none() {
                 // A subagent that cannot stop keeps its parent waiting, as it would in production.
-                drop(self.request_stop(child, self.trace[child].identity.clone(), reason.clone()));
+                drop(self.request_stop(child, self.log[child].identity.clone(), reason.clone()));
             }
         }
     }
@@ -261,7 +260,7 @@ impl Locked<'_> {
     ) where
         F: Future<Output = Option<Return>> + Send,
     {
-        let thread = self.trace[run].thread;
+        let thread = self.log[run].thread;
         let (agent, cx) = match self
             .agent_of(thread)
             .and_then(|agent| Ok((agent, self.run_context(run, actor)?)))
@@ -272,7 +271,7 @@ impl Locked<'_> {
         self.record(Event::AppEntered { run });
         self.has_unread_work = true;
         let (shared, restarts) = (self.shared.clone(), self.restarts);
-        let is_subagent = self.trace[thread].parent.is_some();
+        let is_subagent = self.log[thread].parent.is_some();
         let task = async move {
             let returned = shared.tagging(work(agent, cx)).await;
             // Before the run is seen to end, so that a queued run's work is not taken for its own.
@@ -290,7 +289,7 @@ impl Locked<'_> {
     }
 
     pub(crate) fn agent_of(&self, thread: ThreadKey) -> Result<Arc<dyn AnyAgent>, Error> {
-        self.app()?.find_agent(&self.trace[thread].agent).cloned()
+        self.app()?.find_agent(&self.log[thread].agent).cloned()
     }
 
     pub(crate) fn thread_context(
@@ -298,8 +297,8 @@ impl Locked<'_> {
         thread: ThreadKey,
         identity: Arc<Identity>,
     ) -> Result<ThreadContext, Error> {
-        let (id, values) = (self.trace[thread].id.clone(), self.threads[thread.0].clone());
-        let owner = self.trace[thread].identity.clone();
+        let (id, values) = (self.log[thread].id.clone(), self.threads[thread.0].clone());
+        let owner = self.log[thread].identity.clone();
         Ok(ThreadContext {
             host: self.instance()?.host.clone(),
             thread,
@@ -315,9 +314,9 @@ impl Locked<'_> {
         run: RunKey,
         actor: Arc<Identity>,
     ) -> Result<RunContext, Error> {
-        let thread = self.thread_context(self.trace[run].thread, actor)?;
+        let thread = self.thread_context(self.log[run].thread, actor)?;
         let LiveRun { message, stop, .. } = &self.runs[run.0];
-        let sender = self.trace[run].identity.clone();
+        let sender = self.log[run].identity.clone();
         Ok(RunContext { thread, run, message: message.clone(), sender, stop: stop.subscribe() })
     }
 
@@ -327,7 +326,7 @@ impl Locked<'_> {
         let tasks: Vec<_> = self.runs.iter_mut().flat_map(|run| run.tasks.drain(..)).collect();
         tasks.iter().for_each(JoinHandle::abort);
         let waiters: Vec<_> =
-            self.actions.iter_mut().filter_map(|action| action.waiter.take()).collect();
+            self.asks.iter_mut().filter_map(|ask_key| ask_key.waiter.take()).collect();
         let values: Vec<_> = self.threads.iter_mut().map(std::mem::take).collect();
         EndedApp {
             tasks,
@@ -339,13 +338,13 @@ impl Locked<'_> {
     pub(crate) fn crash(&mut self) -> EndedApp {
         let ended = self.close();
         let survives = |state: &Self, run: RunKey| {
-            let thread = state.trace.thread_of(run);
-            let mut open = state.trace.open_actions(run).peekable();
+            let thread = state.log.thread_of(run);
+            let mut open = state.log.open_asks(run).peekable();
             thread.parent.is_none()
                 && open.peek().is_some()
-                && open.all(|action| thread.profile.keeps_ask(state.trace[action].inline))
+                && open.all(|ask_key| thread.profile.keeps_ask(state.log[ask_key].inline))
         };
-        let active = self.trace.threads.iter().flat_map(|thread| thread.active.iter().copied());
+        let active = self.log.threads.iter().flat_map(|thread| thread.active.iter().copied());
         let lost: Vec<_> = active.filter(|&run| !survives(self, run)).collect();
         self.record(Event::Crashed);
         self.runs.iter_mut().for_each(|run| run.returned = None);

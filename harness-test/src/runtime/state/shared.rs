@@ -44,10 +44,10 @@ pub(crate) struct Shared {
     observer: Option<Observer>,
 }
 
-/// The trace, and the live things that cannot be in one: tasks, channels and the app's values.
+/// The event log, and the live things that cannot be in one: tasks, channels and the app's values.
 #[derive(Default)]
 pub(crate) struct State {
-    pub(crate) trace: EventLog,
+    pub(crate) log: EventLog,
     pub(crate) ids: Ids,
     pub(crate) app: Option<Arc<App>>,
     pub(crate) instance: Option<AppInstance>,
@@ -55,7 +55,7 @@ pub(crate) struct State {
     pub(crate) restarts: usize,
     pub(crate) threads: Vec<ThreadValues>,
     pub(crate) runs: Vec<LiveRun>,
-    pub(crate) actions: Vec<LiveAsk>,
+    pub(crate) asks: Vec<LiveAsk>,
     /// By agent, scope and id.
     pub(crate) uploads: HashMap<[String; 3], Attachment>,
     /// The app has been at work since the last state read.
@@ -104,7 +104,7 @@ impl Shared {
 
     pub(crate) fn lock(self: &Arc<Self>) -> Locked<'_> {
         let state = lock(&self.state);
-        let mut locked = Locked { events_before: state.trace.events.len(), state, shared: self };
+        let mut locked = Locked { events_before: state.log.events.len(), state, shared: self };
         let panics = std::mem::take(&mut lock(&self.watch).panics);
         for panic in panics {
             locked.raise_panic(panic);
@@ -236,9 +236,9 @@ impl Locked<'_> {
 
     /// A run that is at work and can be expected to settle, so that more may yet go wrong in it.
     pub(crate) fn unfinished_run(&self) -> Option<RunKey> {
-        self.trace.running.iter().copied().find(|&run| {
-            let is_stopped = self.trace[run].stop_reason.is_some();
-            !(self.trace.is_held(run) || is_stopped || self.runs[run.0].is_slow)
+        self.log.running.iter().copied().find(|&run| {
+            let is_stopped = self.log[run].stop_reason.is_some();
+            !(self.log.is_held(run) || is_stopped || self.runs[run.0].is_slow)
         })
     }
 
@@ -248,12 +248,12 @@ impl Locked<'_> {
         } else if let Event::Logged { .. } | Event::HostRefused { .. } = event {
             eprintln!("harness-test: {}", event.log_line().unwrap_or_default());
         }
-        self.trace.record(event);
+        self.log.record(event);
     }
 
     /// The next step for an app that has failed to start.
     pub(crate) fn advice_on_replaced(&self) -> Option<String> {
-        advice_on_replaced(&self.trace.replaced_variables, None)
+        advice_on_replaced(&self.log.replaced_variables, None)
     }
 
     /// Records a trouble that fails the test unless it is expected.
@@ -290,7 +290,7 @@ impl DerefMut for Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        if self.trace.events.len() > self.events_before {
+        if self.log.events.len() > self.events_before {
             self.shared.changed.notify_waiters();
         }
     }

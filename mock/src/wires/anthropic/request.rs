@@ -4,15 +4,15 @@ use crate::model::Role;
 use crate::model::rules::{Breach, Rule};
 use crate::wires::failure::Failure;
 use crate::wires::incoming::{self, Incoming, inline_file, is_plain_name, linked_file};
-use crate::wires::json::Json;
-use crate::wires::store::{Link, Store};
+use crate::wires::json::LazyJson;
+use crate::wires::store::{Link, StoredReplies};
 use crate::wires::{signature, tools};
 
 /// Returns where it joins its thread, if it is on one.
 pub(in crate::wires) fn read(
     incoming: &mut Incoming,
-    body: &Json<'_>,
-    store: &Store,
+    body: &LazyJson<'_>,
+    store: &StoredReplies,
 ) -> Option<Link> {
     let previous = body["thread"]["previous_message_id"].as_text();
     if let Some(id) = previous {
@@ -36,7 +36,7 @@ pub(in crate::wires) fn read(
     (!body["thread"].is_null()).then_some(link)
 }
 
-fn read_turn(incoming: &mut Incoming, body: &Json<'_>) {
+fn read_turn(incoming: &mut Incoming, body: &LazyJson<'_>) {
     if !body["system"].is_null() {
         incoming.request.system.clear();
         incoming.system(&body["system"]);
@@ -73,11 +73,11 @@ fn read_turn(incoming: &mut Incoming, body: &Json<'_>) {
     });
 }
 
-fn kind<'a>(block: &'a Json<'_>) -> &'a str {
+fn kind<'a>(block: &'a LazyJson<'_>) -> &'a str {
     block["type"].text()
 }
 
-fn read_block(incoming: &mut Incoming, role: Role, block: &Json<'_>) {
+fn read_block(incoming: &mut Incoming, role: Role, block: &LazyJson<'_>) {
     match kind(block) {
         "" | "text" => incoming.text(role, block["text"].or(block)),
         "thinking" => incoming.reasoning(block["thinking"].text()),
@@ -103,11 +103,11 @@ fn read_block(incoming: &mut Incoming, role: Role, block: &Json<'_>) {
     }
 }
 
-fn is_empty(content: &[Json<'_>]) -> bool {
+fn is_empty(content: &[LazyJson<'_>]) -> bool {
     content.iter().all(|block| block.as_text() == Some(""))
 }
 
-fn check_message(incoming: &mut Incoming, blocks: &[Json<'_>], is_prefill: bool) {
+fn check_message(incoming: &mut Incoming, blocks: &[LazyJson<'_>], is_prefill: bool) {
     let at = incoming.at;
     if is_empty(blocks) && !is_prefill {
         incoming.object(Rule::EmptyContent, || {
@@ -134,7 +134,7 @@ fn refuses_prefill(model: &str) -> bool {
     model.starts_with("claude-") && (version.next(), version.next()) >= (Some(4), Some(6))
 }
 
-fn check_block(incoming: &mut Incoming, block: &Json<'_>, nth: usize) {
+fn check_block(incoming: &mut Incoming, block: &LazyJson<'_>, nth: usize) {
     let (rule, rest) = match kind(block) {
         "text" if block["text"].text().is_empty() => {
             let failure = || Failure::new("messages: text content blocks must be non-empty");
@@ -155,7 +155,7 @@ fn check_block(incoming: &mut Incoming, block: &Json<'_>, nth: usize) {
     incoming.object(rule, || Failure::new(format!("messages.{at}.content.{nth}{rest}")));
 }
 
-fn is_badly_signed(thinking: &Json<'_>) -> bool {
+fn is_badly_signed(thinking: &LazyJson<'_>) -> bool {
     let (given, text) = (thinking["signature"].text(), thinking["thinking"].text());
     // The signature holds the reasoning, so a client may leave the text out.
     given.is_empty() || (!text.is_empty() && signature::is_broken(given, text))

@@ -4,13 +4,13 @@ use crate::model::rules::{Breach, Rule};
 use crate::model::{Part, Role};
 use crate::wires::failure::Failure;
 use crate::wires::incoming::{self, Incoming, inline_file, joined, linked_file};
-use crate::wires::json::Json;
+use crate::wires::json::LazyJson;
 
 const MOST_CALLS: usize = 128;
 /// Reports show a limit of 40 and one of 64. The larger refuses no valid request.
 const LONGEST_CALL_ID: usize = 64;
 
-pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>) {
+pub(in crate::wires) fn read(incoming: &mut Incoming, body: &LazyJson<'_>) {
     if body["messages"].items().is_empty() {
         incoming.object(Rule::NoMessages, || Failure::empty_array("messages".into()));
     }
@@ -19,7 +19,7 @@ pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>) {
     incoming.check_history(word);
 }
 
-fn read_message(incoming: &mut Incoming, message: &Json<'_>) {
+fn read_message(incoming: &mut Incoming, message: &LazyJson<'_>) {
     let (at, role, content) = (incoming.at, message["role"].text(), &message["content"]);
     let may_be_null = match role {
         "system" | "developer" | "user" | "tool" => false,
@@ -47,7 +47,7 @@ fn read_message(incoming: &mut Incoming, message: &Json<'_>) {
     }
 }
 
-fn read_system(incoming: &mut Incoming, content: &Json<'_>) {
+fn read_system(incoming: &mut Incoming, content: &LazyJson<'_>) {
     // It may not come between a call and its result either, so there it stays in the history.
     if incoming.follows_call() {
         incoming.push(Role::User, Part::Text { text: joined(content) });
@@ -56,7 +56,7 @@ fn read_system(incoming: &mut Incoming, content: &Json<'_>) {
     incoming.system(content);
 }
 
-fn read_reply(incoming: &mut Incoming, message: &Json<'_>) {
+fn read_reply(incoming: &mut Incoming, message: &LazyJson<'_>) {
     let (at, calls) = (incoming.at, &message["tool_calls"]);
     // Nothing may come between calls and their results, not even more of the same reply.
     if incoming.follows_call() {
@@ -84,7 +84,7 @@ fn read_reply(incoming: &mut Incoming, message: &Json<'_>) {
     }
 }
 
-fn read_content(incoming: &mut Incoming, role: Role, content: &Json<'_>) {
+fn read_content(incoming: &mut Incoming, role: Role, content: &LazyJson<'_>) {
     for block in content.items() {
         let kind = block["type"].text();
         let inner = &block[kind];

@@ -4,10 +4,10 @@ use crate::model::rules::{Breach, Rule};
 use crate::model::{Part, Role};
 use crate::wires::failure::Failure;
 use crate::wires::incoming::{self, Incoming, inline_file, linked_file};
-use crate::wires::json::Json;
+use crate::wires::json::LazyJson;
 use crate::wires::signature;
 
-pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>) {
+pub(in crate::wires) fn read(incoming: &mut Incoming, body: &LazyJson<'_>) {
     // A token count may wrap the request.
     let body = body["generateContentRequest"].or(body);
     let system = body["systemInstruction"].or(&body["system_instruction"]);
@@ -22,7 +22,7 @@ pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>) {
         incoming.object(Rule::NoMessages, || invalid("contents: contents is not specified"));
     }
     // Signatures are due for the calls since the user last spoke.
-    let speaks = |content: &Json<'_>| {
+    let speaks = |content: &LazyJson<'_>| {
         let parts = content["parts"].items();
         content["role"].text() != "model" && parts.iter().any(|part| response(part).is_null())
     };
@@ -47,22 +47,22 @@ pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>) {
     incoming.check_history(word);
 }
 
-fn call<'a>(part: &'a Json<'a>) -> &'a Json<'a> {
+fn call<'a>(part: &'a LazyJson<'a>) -> &'a LazyJson<'a> {
     part["functionCall"].or(&part["function_call"])
 }
 
-fn response<'a>(part: &'a Json<'a>) -> &'a Json<'a> {
+fn response<'a>(part: &'a LazyJson<'a>) -> &'a LazyJson<'a> {
     part["functionResponse"].or(&part["function_response"])
 }
 
-fn signature_of<'a>(part: &'a Json<'a>) -> &'a str {
+fn signature_of<'a>(part: &'a LazyJson<'a>) -> &'a str {
     part["thoughtSignature"].or(&part["thought_signature"]).text()
 }
 
-fn read_part(incoming: &mut Incoming, role: Role, part: &Json<'_>) {
+fn read_part(incoming: &mut Incoming, role: Role, part: &LazyJson<'_>) {
     let inline = part["inlineData"].or(&part["inline_data"]);
     let file = inline.or(&part["fileData"]).or(&part["file_data"]);
-    if let call @ Json::Object(_) = call(part) {
+    if let call @ LazyJson::Object(_) = call(part) {
         let arguments = call["args"].raw().unwrap_or("{}");
         incoming.push(Role::Assistant, incoming::call(&call["id"], &call["name"], arguments));
     } else if !file.is_null() {
@@ -82,9 +82,9 @@ fn read_part(incoming: &mut Incoming, role: Role, part: &Json<'_>) {
 
 /// A response must be an object, so clients wrap what a tool returned: in `output` or `error` as
 /// the docs say, or in `result` as the SDKs do.
-fn result(response: &Json<'_>) -> Part {
+fn result(response: &LazyJson<'_>) -> Part {
     let raw = response["response"].raw().unwrap_or_default();
-    let fields = Json::raw_fields(raw).filter(|fields| fields.len() == 1).unwrap_or_default();
+    let fields = LazyJson::raw_fields(raw).filter(|fields| fields.len() == 1).unwrap_or_default();
     let mut wrappers = ["output", "result", "error"].into_iter();
     let (key, value) =
         wrappers.find_map(|key| Some((key, fields.get(key)?.get()))).unwrap_or(("", raw));
@@ -96,7 +96,7 @@ fn result(response: &Json<'_>) -> Part {
     }
 }
 
-fn check_parts(incoming: &mut Incoming, parts: &[Json<'_>]) {
+fn check_parts(incoming: &mut Incoming, parts: &[LazyJson<'_>]) {
     let at = incoming.at;
     if parts.is_empty() {
         incoming.object(Rule::EmptyContent, || {
@@ -105,12 +105,13 @@ fn check_parts(incoming: &mut Incoming, parts: &[Json<'_>]) {
     }
     for (nth, part) in parts.iter().enumerate() {
         let complain = |rest| invalid(&format!("contents[{at}].parts[{nth}].{rest}"));
-        if matches!(part, Json::Object(fields) if fields.iter().all(|(_, value)| value.is_null())) {
+        if matches!(part, LazyJson::Object(fields) if fields.iter().all(|(_, value)| value.is_null()))
+        {
             incoming.object(Rule::EmptyContent, || {
                 complain("data: required oneof field 'data' must have one initialized field")
             });
         }
-        if let response @ Json::Object(_) = response(part) {
+        if let response @ LazyJson::Object(_) = response(part) {
             if response["name"].text().is_empty() {
                 let failure = || complain("function_response.name: Name cannot be empty.");
                 incoming.object(Rule::ResultShape, failure);
@@ -136,7 +137,7 @@ fn wants_signatures(model: &str) -> bool {
 }
 
 /// Of the calls in one reply, only the first is signed.
-fn check_signed(incoming: &mut Incoming, parts: &[Json<'_>]) {
+fn check_signed(incoming: &mut Incoming, parts: &[LazyJson<'_>]) {
     if !incoming.follows_call()
         && let Some(first) = parts.iter().find(|part| !call(part).is_null())
         && signature_of(first).is_empty()

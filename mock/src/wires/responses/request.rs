@@ -10,16 +10,20 @@ use crate::model::Role;
 use crate::model::rules::{Breach, Rule};
 use crate::wires::failure::Failure;
 use crate::wires::incoming::{self, Incoming, joined, linked_file};
-use crate::wires::json::Json;
+use crate::wires::json::LazyJson;
 use crate::wires::signature;
-use crate::wires::store::{Link, Store};
+use crate::wires::store::{Link, StoredReplies};
 
 const LONGEST_CALL_ID: usize = 64;
 
-pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link {
+pub(in crate::wires) fn read(
+    incoming: &mut Incoming,
+    body: &LazyJson<'_>,
+    store: &StoredReplies,
+) -> Link {
     incoming.system(&body["instructions"]);
     if let Some(options) = body["text"].raw() {
-        incoming.output_schema(&Json::parse_part(options)["format"]["schema"]);
+        incoming.output_schema(&LazyJson::parse_part(options)["format"]["schema"]);
         incoming.echo.text = RawValue::from_string(on_one_line(options)).ok();
     }
     let link = read_earlier(incoming, body, store);
@@ -42,7 +46,7 @@ pub(in crate::wires) fn read(incoming: &mut Incoming, body: &Json<'_>, store: &S
     link
 }
 
-fn read_earlier(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link {
+fn read_earlier(incoming: &mut Incoming, body: &LazyJson<'_>, store: &StoredReplies) -> Link {
     let previous = body["previous_response_id"].as_text();
     let conversation = body["conversation"]["id"].or(&body["conversation"]).as_text();
     let Some(id) = previous.or(conversation) else { return Link::default() };
@@ -68,14 +72,14 @@ fn read_earlier(incoming: &mut Incoming, body: &Json<'_>, store: &Store) -> Link
 }
 
 /// An item's type, which a message or a reference may leave out.
-fn kind<'a>(item: &'a Json<'_>) -> &'a str {
+fn kind<'a>(item: &'a LazyJson<'_>) -> &'a str {
     let is_reference = || item["role"].is_null() && !item["id"].is_null();
     item["type"]
         .as_text()
         .unwrap_or_else(|| if is_reference() { "item_reference" } else { "message" })
 }
 
-fn read_item(incoming: &mut Incoming, item: &Json<'_>, store: &Store) {
+fn read_item(incoming: &mut Incoming, item: &LazyJson<'_>, store: &StoredReplies) {
     match kind(item) {
         "message" => read_message(incoming, item["role"].text(), item["content"].or(item)),
         "reasoning" => {
@@ -104,7 +108,7 @@ fn read_item(incoming: &mut Incoming, item: &Json<'_>, store: &Store) {
     }
 }
 
-fn read_message(incoming: &mut Incoming, role: &str, content: &Json<'_>) {
+fn read_message(incoming: &mut Incoming, role: &str, content: &LazyJson<'_>) {
     let role = match role {
         "system" | "developer" => return incoming.system(content),
         "assistant" => Role::Assistant,
@@ -127,8 +131,8 @@ fn read_message(incoming: &mut Incoming, role: &str, content: &Json<'_>) {
 /// `seen` holds the ids of the items before this one.
 fn check_item<'a>(
     incoming: &mut Incoming,
-    item: &'a Json<'a>,
-    next: Option<&Json<'_>>,
+    item: &'a LazyJson<'a>,
+    next: Option<&LazyJson<'_>>,
     seen: &mut HashSet<&'a str>,
 ) {
     let (at, kind) = (incoming.at, kind(item));

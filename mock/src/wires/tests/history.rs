@@ -141,7 +141,7 @@ async fn history_that_began_elsewhere_may_open_with_a_result() {
 
 #[test]
 fn the_store_forgets_the_oldest_exchange_when_it_is_full() {
-    let store = Store::default();
+    let store = StoredReplies::default();
     for n in 0..70 {
         let (id, request) = (n.to_string(), " ".repeat(1 << 20).into());
         let link = Link { previous: Some((n - 1).to_string()), conversation: None };

@@ -2,6 +2,8 @@
 //!
 //! A false finding costs more than a missed one, so each needs positive evidence.
 
+use mock::messages::{brief, sorted};
+use mock::{Part, Role};
 use serde_json::Value;
 
 use super::deviation::Deviation;
@@ -12,8 +14,6 @@ use super::walk::{EarlyEnd, Meaning};
 use super::walker::PROBE;
 use crate::event_log::{AskStatus, Event, Outcome, TroubleKind};
 use crate::json::to_value;
-use mock::messages::{brief, sorted};
-use mock::{Part, Role};
 
 pub(super) struct AuditCheck {
     pub(super) name: &'static str,
@@ -86,7 +86,7 @@ fn wrong_call_answered(evidence: &Evidence<'_>) -> Option<Vec<String>> {
             return None;
         }
         let is_settled_by_it = |call: &&ObservedCall| {
-            let ended = |event: &Event| matches!(event, Event::RunEnded { run, .. } if *run == facts.trace[call.key].run);
+            let ended = |event: &Event| matches!(event, Event::RunEnded { run, .. } if *run == facts.log[call.key].run);
             call.thread != answered.thread && call.fate == Fate::Unanswered && facts.walk.events[answered.decided_at..].iter().any(ended)
         };
         let settled = facts.calls.iter().find(is_settled_by_it)?;
@@ -95,18 +95,18 @@ fn wrong_call_answered(evidence: &Evidence<'_>) -> Option<Vec<String>> {
 }
 
 fn approved_but_not_run(evidence: &Evidence<'_>) -> Option<Vec<String>> {
-    let (facts, trace) = (evidence.facts, &evidence.facts.trace);
+    let (facts, log) = (evidence.facts, &evidence.facts.log);
     evidence.approved().find_map(|call| {
-        let mut asks = trace[call.key].actions.windows(2);
+        let mut asks = log[call.key].asks.windows(2);
         let came_back = asks.any(|pair| {
-            trace.is_repeat(pair[1]) && matches!(&trace[pair[0]].standing, AskStatus::Answered(_))
+            log.is_repeat(pair[1]) && matches!(&log[pair[0]].status, AskStatus::Answered(_))
         });
         if came_back && !call.is_guessed && !facts.has_replay() {
             return Some(evidence.story(call, ["the same ask came back after the yes".to_owned()]));
         }
-        let has_result = trace[call.key].reported.is_some()
+        let has_result = log[call.key].reported.is_some()
             || facts.requests_after(call).any(|sent| facts.told_in(call, &sent.request).is_some());
-        let has_ended = trace[trace[call.key].run].end.is_some();
+        let has_ended = log[log[call.key].run].end.is_some();
         let is_lost = has_ended
             && !has_result
             && evidence.match_effect(call.test_call).present.is_empty()
@@ -123,10 +123,10 @@ fn wrong_effect(evidence: &Evidence<'_>) -> Option<Vec<String>> {
 fn context_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
     let facts = evidence.facts;
     facts.calls.iter().filter(|call| matches!(call.fate, Fate::Answered(_))).find_map(|call| {
-        let run = facts.trace[call.key].run;
+        let run = facts.log[call.key].run;
         let before = facts.requests.iter().find(|sent| sent.run == run)?;
         let after = facts.requests_after(call).find(|sent| sent.run == run)?;
-        let (identity, message) = (&facts.trace[run].identity, facts.trace[run].message.as_ref()?);
+        let (identity, message) = (&facts.log[run].identity, facts.log[run].message.as_ref()?);
         let mut values = vec![identity.user.clone()];
         [&identity.scope, &message.client_data]
             .into_iter()
@@ -174,7 +174,7 @@ fn call_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
         let output = facts.output(call).map(|output| output.as_str().map_or_else(|| output.to_string(), str::to_owned));
         // A history need not keep calls as calls, so long as it says what was done.
         let is_in_words = next.messages.iter().flat_map(|message| &message.parts).any(|part| {
-            matches!(part, Part::Text { text } if text.contains(&facts.trace[call.key].tool) || output.as_ref().is_some_and(|output| output.len() > 3 && text.contains(output)))
+            matches!(part, Part::Text { text } if text.contains(&facts.log[call.key].tool) || output.as_ref().is_some_and(|output| output.len() > 3 && text.contains(output)))
         });
         let problem = match facts.told_in(call, next) {
             None if !is_in_words => "the next request that the model took in has no result for it".to_owned(),
@@ -200,7 +200,7 @@ fn message_lost(evidence: &Evidence<'_>) -> Option<Vec<String>> {
             parts.map(Part::words).filter(|words| words.contains(text)).map(str::to_owned).collect()
         };
         let mut requests =
-            facts.requests.iter().filter(|sent| sent.thread == facts.trace[run].thread);
+            facts.requests.iter().filter(|sent| sent.thread == facts.log[run].thread);
         let Some(first) = requests.clone().find(|sent| sent.holds(text)) else {
             let is_lost = facts.walk.early_end.is_none() && text != PROBE;
             return is_lost.then(|| {
@@ -243,10 +243,10 @@ fn stuck(evidence: &Evidence<'_>) -> Option<Vec<String>> {
             refusal.details().get("refusal").and_then(Value::as_str).unwrap_or(refusal.message())
         ),
         (Ok(_), Some((run, _))) => {
-            match (facts.requests.iter().any(|sent| sent.holds(PROBE)), facts.trace.outcome(run)) {
+            match (facts.requests.iter().any(|sent| sent.holds(PROBE)), facts.log.outcome(run)) {
                 (true, Outcome::Completed) => return None,
                 (true, _) => {
-                    format!("did not complete: {}", facts.trace.turn(run, false).story().join("; "))
+                    format!("did not complete: {}", facts.log.turn(run, false).story().join("; "))
                 }
                 (false, outcome) => format!(
                     "never reached the model, and its run is {}",

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use mock::serving::Completion;
+use mock::{Message, Part, Request, Role, ToolSpec};
 use serde_json::{Value, json};
 
 use super::super::target::{Target, TestCall};
@@ -12,8 +14,6 @@ use crate::event_log::{
     Answer, AskContent, AskEvent, AskKey, CallKey, CallResult, End, Event, EventLog, Identity,
     Profile, RequestKey, RunKey, SentMessage, ThreadKey, TroubleEvent, TroubleKind,
 };
-use mock::serving::Completion;
-use mock::{Message, Part, Request, Role, ToolSpec};
 
 /// What happens in a small trace. Calls are named by their place among all calls.
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ pub(super) enum Beat {
 use Beat::*;
 
 pub(super) struct Story {
-    trace: EventLog,
+    log: EventLog,
     walk: Walk,
     system: &'static str,
     history: Vec<Message>,
@@ -85,19 +85,18 @@ impl Story {
         });
         let walk = Walk { role, states: vec![state.clone()], ..Walk::default() };
         let system = "You serve hank of team 4711, seat 12, in fr-CA, on tier Z.";
-        let mut story =
-            Self { trace: EventLog::default(), walk, system, history: Vec::new(), state };
+        let mut story = Self { log: EventLog::default(), walk, system, history: Vec::new(), state };
         story.add(OpensThread);
         beats.iter().for_each(|&beat| story.add(beat));
         if story.walk.steps.is_empty() && story.walk.early_end.is_none() {
             story.add(Probes(true, completed));
         }
         story.walk.states.push(story.state);
-        Walk { events: story.trace.events, ..story.walk }
+        Walk { events: story.log.events, ..story.walk }
     }
 
     fn run(&self) -> RunKey {
-        RunKey(self.trace.runs.len() - 1)
+        RunKey(self.log.runs.len() - 1)
     }
 
     fn send(&mut self, text: &str) {
@@ -107,20 +106,20 @@ impl Story {
             client_data: json!({ "locales": ["fr-CA"], "tier": "Z" }),
             attachments: Vec::new(),
         };
-        let identity = self.trace.threads[0].identity.clone();
-        self.trace.record(Event::RunOpened {
+        let identity = self.log.threads[0].identity.clone();
+        self.log.record(Event::RunOpened {
             id: String::new(),
-            thread: ThreadKey(self.trace.threads.len() - 1),
+            thread: ThreadKey(self.log.threads.len() - 1),
             identity,
             message: Some(sent.into()),
         });
-        self.trace.record(Event::RunStarted { run: self.run() });
+        self.log.record(Event::RunStarted { run: self.run() });
         self.history
             .push(Message { role: Role::User, parts: vec![Part::Text { text: text.into() }] });
     }
 
     fn end_run(&mut self, end: End) {
-        self.trace.record(Event::RunEnded { run: self.run(), end });
+        self.log.record(Event::RunEnded { run: self.run(), end });
     }
 
     fn request(&mut self) {
@@ -128,31 +127,30 @@ impl Story {
         request.system = self.system.into();
         request.tools = [ToolSpec::default()].into();
         request.messages = self.history.clone();
-        self.trace
-            .record(Event::ModelAsked(self.trace.delta(request, Some(self.run()), false).into()));
+        self.log.record(Event::ModelAsked(self.log.delta(request, Some(self.run()), false).into()));
     }
 
     fn reply(&mut self, parts: Vec<Part>) {
         self.request();
         let completion = Completion::of(parts.clone()).into();
-        self.trace.record(Event::ModelReplied {
-            request: RequestKey(self.trace.requests.len() - 1),
+        self.log.record(Event::ModelReplied {
+            request: RequestKey(self.log.requests.len() - 1),
             completion,
         });
         self.history.push(Message { role: Role::Assistant, parts });
     }
 
     fn answer(&mut self, call: usize, meaning: Meaning, is_replay: bool) {
-        let action: AskKey = *self.trace[CallKey(call)].actions.last().unwrap();
+        let action: AskKey = *self.log[CallKey(call)].asks.last().unwrap();
         let answer = Answer::Submitted {
             value: Value::Null,
             approved: Some(meaning == Meaning::Yes),
             reason: None,
             by: None,
         };
-        self.trace.record(Event::Answered { action, answer, by: None });
+        self.log.record(Event::Answered { ask_key: action, answer, by: None });
         self.walk.answers.push(SentAnswer {
-            action: self.trace[action].posed.id.clone(),
+            action: self.log[action].asked.id.clone(),
             meaning,
             is_replay,
         });
@@ -166,16 +164,16 @@ impl Story {
                     tool: "pay".into(),
                     arguments: target().inputs[test_call as usize].clone(),
                 };
-                self.reply(subjects.iter().zip(self.trace.calls.len()..).map(call).collect());
+                self.reply(subjects.iter().zip(self.log.calls.len()..).map(call).collect());
             }
-            Asks(call) | Guesses(call) => self.trace.record(Event::Asked(Arc::new(AskEvent {
-                id: format!("act_{}", self.trace.actions.len()),
+            Asks(call) | Guesses(call) => self.log.record(Event::Asked(Arc::new(AskEvent {
+                id: format!("act_{}", self.log.asks.len()),
                 run: self.run(),
                 call: Some(CallKey(call)),
                 guessed: matches!(beat, Guesses(_)),
                 tool: "pay".into(),
                 inline: false,
-                question: AskContent::new(Value::Null),
+                content: AskContent::new(Value::Null),
             }))),
             Answered(call, meaning) => self.answer(call, meaning, false),
             AnsweredAgain(call) => self.answer(call, Meaning::Yes, true),
@@ -198,7 +196,7 @@ impl Story {
                 self.send("And another thing.");
                 self.history.pop();
             }
-            Raises(kind) => self.trace.record(Event::Troubled(
+            Raises(kind) => self.log.record(Event::Troubled(
                 TroubleEvent {
                     run: None,
                     kind,
@@ -216,7 +214,7 @@ impl Story {
                 self.walk.steps.push(step(Ok(Value::Null)));
             }
             EndsEarly(early_end) => self.walk.early_end = Some(early_end(String::new())),
-            Reports(call) => self.trace.record(Event::CallReported {
+            Reports(call) => self.log.record(Event::CallReported {
                 call: CallKey(call),
                 result: CallResult::Output("paid".into()),
             }),
@@ -235,7 +233,7 @@ impl Story {
             OpensThread => {
                 let identity = Arc::new(Identity::new("hank", json!({ "team": 4711, "seat": 12 })));
                 let (id, agent, profile) = (THREAD.into(), String::new(), Profile::default());
-                self.trace.record(Event::ThreadOpened {
+                self.log.record(Event::ThreadOpened {
                     id,
                     agent,
                     identity,
@@ -247,7 +245,7 @@ impl Story {
                 self.send("Pay.");
             }
             EndsRun(run) => {
-                self.trace.record(Event::RunEnded { run: RunKey(run), end: End::Cancelled })
+                self.log.record(Event::RunEnded { run: RunKey(run), end: End::Cancelled })
             }
             RefusesProbe => self.walk.steps.push(step(Err(Error::invalid("busy")))),
         }
