@@ -68,7 +68,7 @@ pub(super) enum SupervisorMessage {
     SupervisorResponse(SupervisorResponse),
 }
 
-/// What came of a [`Request`].
+/// What came of a [`SupervisorRequest`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SupervisorResponse {
     pub(crate) result: Result<CommandResult, Error>,

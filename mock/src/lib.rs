@@ -10,7 +10,8 @@
 //! let url = provider.url();
 //!
 //! let body = r#"{"model": "gpt-5", "messages": [{"role": "user", "content": "Hi"}]}"#;
-//! let mut response = ureq::post(format!("{url}/v1/chat/completions")).send(body)?;
+//! let post = ureq::post(format!("{url}/v1/chat/completions"));
+//! let mut response = post.config().proxy(None).build().send(body)?;
 //!
 //! assert!(response.body_mut().read_to_string()?.contains("Hello"));
 //! assert_eq!(provider.requests()[0].messages[0].text(), "Hi");
@@ -33,8 +34,10 @@
 //!
 //! The mock rejects the requests that the provider would, such as a history with a tool call that
 //! has no result. When a [`MockProvider`] is dropped, it fails the test if a request was rejected,
-//! if a request found no reply, or if a reply went unused. So a client cannot hide an error by
-//! swallowing it. [`MockProvider::lenient`] switches off a rule, and
+//! found no reply or wrote to an unknown route, or if a reply that is not `optional` or `repeat`
+//! went unused. So a client cannot hide an error by swallowing it.
+//!
+//! [`MockProvider::lenient`] switches off a rule, and
 //! [`MockProvider::take_failures`] is for a test that expects a failure.
 //!
 //! To drive a whole agent through approvals, stops and restarts, use `harness-test`, which is built

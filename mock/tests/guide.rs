@@ -1,6 +1,6 @@
 //! The mock on its own, as docs/mock.md shows it.
 
-use harness_test_mock::{Api, MockProvider, Model, Reply};
+use harness_test_mock::{MockProvider, Model, Reply};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -59,19 +59,19 @@ fn a_clone_of_the_model_adds_replies_later() {
 }
 
 #[rstest]
-#[case::responses(Api::Responses, "/v1/responses", json!({ "input": "France?" }))]
-#[case::chat(Api::Chat, "/v1/chat/completions", json!({ "messages": [{ "role": "user", "content": "France?" }] }))]
-#[case::anthropic(Api::Anthropic, "/v1/messages", json!({ "max_tokens": 9, "messages": [{ "role": "user", "content": "France?" }] }))]
-#[case::gemini(Api::Gemini, "/v1beta/models/m:generateContent", json!({ "contents": [{ "role": "user", "parts": [{ "text": "France?" }] }] }))]
+#[case::responses(harness_test_mock::Api::Responses, "/v1/responses", json!({ "input": "France?" }))]
+#[case::chat(harness_test_mock::Api::Chat, "/v1/chat/completions", json!({ "messages": [{ "role": "user", "content": "France?" }] }))]
+#[case::anthropic(harness_test_mock::Api::Anthropic, "/v1/messages", json!({ "max_tokens": 9, "messages": [{ "role": "user", "content": "France?" }] }))]
+#[case::gemini(harness_test_mock::Api::Gemini, "/v1beta/models/m:generateContent", json!({ "contents": [{ "role": "user", "parts": [{ "text": "France?" }] }] }))]
 fn one_script_serves_every_wire(
-    #[case] api: Api,
+    #[case] api: harness_test_mock::Api,
     #[case] path: &str,
     #[case] mut request: Value,
     #[values(false, true)] stream: bool,
 ) {
     let provider = MockProvider::start(Model::new().reply(Reply::new().text("Paris")));
     let mut url = format!("{}{path}", provider.url());
-    if api != Api::Gemini {
+    if api != harness_test_mock::Api::Gemini {
         (request["model"], request["stream"]) = ("m".into(), stream.into());
     } else if stream {
         url = url.replace("generateContent", "streamGenerateContent?alt=sse");

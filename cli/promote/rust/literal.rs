@@ -57,7 +57,7 @@ pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-/// `PerChar` for `per-char`.
+/// `StreamError` for `stream-error`.
 fn variant(name: &Value) -> String {
     let words = name.as_str().unwrap_or_default().split(['-', '_']);
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use mock::serving::lock;
 
 use super::providers::{BASE_URLS, KEYS, QUIET};
 use super::variables::{DEAD_ADDRESS, DEAD_HOST, DUMMY_KEY, inert_value, is_on_loopback};
@@ -37,9 +40,8 @@ impl Replacements {
         let own = inherited.iter().map(|(name, value)| (lossy(name), lossy(value), true));
         let files = dotenv::variables(root, programs).into_iter();
         for (name, value, is_own) in own.chain(files.map(|(name, value)| (name, value, false))) {
-            secrets::learn_from(&name, &value);
             let is_loaded = is_own || !inherited.contains_key(OsStr::new(&name));
-            if let Some(inert) = inert_value(&name, &value).filter(|_| is_loaded) {
+            if let Some(inert) = examine(&name, &value).filter(|_| is_loaded) {
                 this.variables.insert(name.clone().into(), inert.into());
                 this.names.extend((value != DUMMY_KEY && !is_set_by_us(&name)).then_some(name));
             }
@@ -66,6 +68,17 @@ impl Replacements {
         self.variables.remove(OsStr::new(name));
         self.names.remove(name);
     }
+}
+
+/// Learns the variable's secrets, and gives its inert value. Every worker has the same variables,
+/// and in a debug build to examine them again would take a third of a scenario's time.
+fn examine(name: &str, value: &str) -> Option<String> {
+    static SEEN: Mutex<BTreeMap<[String; 2], Option<String>>> = Mutex::new(BTreeMap::new());
+    let first_time = || {
+        secrets::learn_from(name, value);
+        inert_value(name, value)
+    };
+    lock(&SEEN).entry([name.to_owned(), value.to_owned()]).or_insert_with(first_time).clone()
 }
 
 /// Whether the variable is one of those that lead to the mock, or that would pay a provider.

@@ -107,9 +107,9 @@ pub(super) fn inert_value(name: &str, value: &str) -> Option<String> {
 /// The one rule for what is a credential. The app gets a dummy for each, and each is redacted.
 pub(super) fn is_credential(name: &str, value: &str) -> bool {
     // The capitals of `apiKeyProd` start words, and those of `passPhrase` do not.
-    let by_name = [name.to_ascii_uppercase(), upper_snake_case(name)]
-        .iter()
-        .any(|name| names_a_credential(name, value));
+    let upper = name.to_ascii_uppercase();
+    let by_name = names_a_credential(&upper, value)
+        || (upper != name && names_a_credential(&upper_snake_case(name), value));
     let by_value = (value.len() >= 20 && KEY_PREFIXES.iter().any(|it| value.starts_with(it)))
         || passwords_in(value).next().is_some();
     !is_exempt(name) && (by_name || by_value)
@@ -117,12 +117,14 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
 
 /// The less that the name says, the more the value must look like a key.
 fn names_a_credential(name: &str, value: &str) -> bool {
-    let last = words(name).rfind(|word| !QUALIFIERS.contains(word)).unwrap_or_default();
+    let words: Vec<_> = words(name).collect();
+    let last = words.iter().rfind(|word| !QUALIFIERS.contains(word)).copied().unwrap_or_default();
     let is_secret_word = |word: &str| SECRET_WORDS.iter().any(|known| word.ends_with(known));
     // "BYPASS" and "COMPAT" are no credentials, but "APIKEY" and "AUTHTOKEN" are.
     let is_key_word =
         |word: &str| KEY_WORDS.contains(&word) || word.ends_with("KEY") || word.ends_with("TOKEN");
-    let or_singular = || words(name).flat_map(|word| [word, word.trim_suffix('S')]);
+    let singulars = || words.iter().filter_map(|word| word.strip_suffix('S'));
+    let or_singular = || words.iter().copied().chain(singulars());
     let looks_random = || {
         value.len() >= 12 && (value.contains(|c: char| c.is_ascii_digit()) || !is_in_words(value))
     };

@@ -21,11 +21,11 @@
 mod acp;
 mod ag_ui;
 mod asks;
-mod child;
 mod config;
 mod mcp;
 mod program;
 mod rpc;
+mod running_program;
 
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use mock::serving::lock;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::child::{Pipe, ProgramHandle, RunningProgram};
+use super::running_program::{Pipe, ProgramHandle, RunningProgram};
 use super::{LARGEST_MESSAGE, Program};
 use crate::app::Reporter;
 use crate::error::{Code, Error};

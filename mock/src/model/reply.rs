@@ -269,7 +269,8 @@ impl Reply {
         Self { repeat: true, ..self }
     }
 
-    /// Belongs to the run that took the reply before it, and is dropped when that run ends.
+    /// May go unused. In harness-test, it belongs to the run that took the reply before it, and is
+    /// dropped when that run ends.
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
     }

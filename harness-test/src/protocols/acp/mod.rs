@@ -10,8 +10,8 @@ use mock::messages::brief;
 use mock::serving::lock;
 use serde_json::{Value, json};
 
-use super::child::{LazyConnection, ProgramHandle};
 use super::rpc::Rpc;
+use super::running_program::{LazyConnection, ProgramHandle};
 use super::{Program, client_info, sender};
 use crate::app::{Agent, Attachment, Ending, Profile, RunContext, ThreadContext};
 use crate::error::{Code, Error, Result};

@@ -14,7 +14,7 @@ use self::conversation::Conversation;
 use self::stream::Server;
 pub(super) use self::stream::loopback_url;
 use super::asks::ask_for;
-use super::child::LazyConnection;
+use super::running_program::LazyConnection;
 use super::{Program, pick, sender};
 use crate::app::{
     Agent, Answer, Ask, Attachment, CallRef, Ending, Profile, RunContext, ThreadContext,

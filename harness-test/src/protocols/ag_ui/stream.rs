@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use url::{Host, Position, Url};
 
-use super::super::child::{ProgramHandle, RunningProgram};
+use super::super::running_program::{ProgramHandle, RunningProgram};
 use super::super::{LARGEST_MESSAGE, Program};
 use crate::error::{Code, Error, Result, with_causes};
 

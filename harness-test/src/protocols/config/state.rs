@@ -5,7 +5,7 @@ use std::io::Read;
 use mock::serving::background::{self, within};
 use serde_json::Value;
 
-use super::super::child::RunningProgram;
+use super::super::running_program::RunningProgram;
 use super::super::{AgUi, LARGEST_MESSAGE, Program};
 use crate::error::Result;
 

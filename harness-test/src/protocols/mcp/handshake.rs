@@ -9,8 +9,8 @@ use mock::messages::{brief, elements};
 use mock::serving::background::within;
 use serde_json::{Value, json};
 
-use super::super::child::ProgramHandle;
 use super::super::rpc::Rpc;
+use super::super::running_program::ProgramHandle;
 use super::super::{Program, client_info};
 use crate::error::Error;
 

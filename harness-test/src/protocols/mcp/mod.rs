@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::handshake::McpConnection;
 pub(super) use self::handshake::VERSIONS;
 use super::Program;
-use super::child::LazyConnection;
+use super::running_program::LazyConnection;
 use crate::error::Error;
 use crate::tool_loop::{Tool, ToolLoop};
 
