@@ -1,7 +1,7 @@
 //! What changes from one run to the next, and so must not be compared.
 //!
 //! Snapshots, promoted tests and messages hide only what surely changes: UUIDs, whole timestamps
-//! and loopback ports. The audit learns most of its noise from two runs, and adds [`ClockRule`].
+//! and loopback ports. The audit learns most of its noise from two runs, and adds `ClockRule`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

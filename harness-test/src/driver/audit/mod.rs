@@ -1,8 +1,8 @@
 //! Drives every path through a tool's gate, and finds faults with no assertion written.
 //!
-//! [`paths`] issue commands, each variant in a fresh worker, and leave a [`Walk`]. All that follows
-//! is a pure function of the walks: [`effects`] learns what a yes changes, [`checks`] look for
-//! faults, and [`report`] sums up.
+//! `paths` issue commands, each variant in a fresh worker, and leave a `Walk`. All that follows
+//! is a pure function of the walks: `effects` learns what a yes changes, `checks` look for
+//! faults, and `report` sums up.
 
 mod allowances;
 mod answers;
