@@ -69,7 +69,7 @@ impl MockProvider {
         lock(&self.recorder.requests).clone()
     }
 
-    /// The message of each request that has failed so far. These no longer fail the test.
+    /// Takes the message of each request that has failed so far, so that none fails the test.
     #[must_use = "assert on the failures, or the test would pass whatever they are"]
     pub fn take_failures(&self) -> Vec<String> {
         lock(&self.recorder.failures).drain(..).map(|failure| failure.to_string()).collect()

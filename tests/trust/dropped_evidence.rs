@@ -46,9 +46,14 @@ fn a_late_change_is_in_the_log_and_the_trace_and_no_snapshot() {
 }
 
 #[test]
-fn a_quiet_wait_has_the_late_changes() {
+fn a_quiet_wait_shows_late_changes_to_an_expect_and_to_no_snapshot() {
     Trial::of(&format!("{REJECTION}wait --quiet 20ms\nexpect --lacks /refunded"))
-        .fails_saying("/refunded");
+        .fails_saying(r#"the result contains "/refunded""#);
+
+    let mut trial =
+        Trial::of(&format!("{REJECTION}wait --quiet 20ms\nexpect --contains /refunded"));
+    trial.passes();
+    assert!(!trial.read("scenarios/a.snap").contains("/refunded"));
 }
 
 #[test]

@@ -55,12 +55,11 @@ impl BackgroundServer {
         serve: impl FnOnce(tokio::net::TcpListener) -> F,
     ) -> &str {
         let (url, _) = self.0.get_or_init(|| {
-            let _background = background::handle().enter();
             let listener = bind();
             let start = || {
-                listener.set_nonblocking(true)?;
                 let url = format!("http://{}", listener.local_addr()?);
-                std::io::Result::Ok((url, tokio::spawn(serve(listener.try_into()?)).abort_handle()))
+                let server = background::handle().spawn(serve(background::adopt(listener)?));
+                std::io::Result::Ok((url, server.abort_handle()))
             };
             start().expect("a bound socket can be served")
         });

@@ -21,7 +21,6 @@ pub struct ToolContext {
     history: History,
     call: Arc<RunningCall>,
     /// What the tool left off with, if it is being called again.
-    #[cfg_attr(not(feature = "protocols"), allow(dead_code))]
     pub(crate) resumed: Option<Resumed>,
 }
 

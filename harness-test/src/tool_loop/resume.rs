@@ -16,7 +16,6 @@ use crate::error::{Result, with_causes};
 
 /// The error with which a tool returns an ask.
 #[derive(Debug)]
-#[cfg_attr(not(feature = "protocols"), allow(dead_code))]
 pub(crate) struct Suspension {
     pub(crate) ask: Ask,
     /// What the tool is to be handed back with the answer.
@@ -25,7 +24,6 @@ pub(crate) struct Suspension {
 
 /// What a tool is handed when it is called again.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "protocols"), allow(dead_code))]
 pub(crate) struct Resumed {
     pub(crate) state: Value,
     /// `None` if the run is being stopped.

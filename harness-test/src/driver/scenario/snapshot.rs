@@ -76,6 +76,10 @@ impl<'a> Snapshot<'a> {
             if matches!(command, Command::Logs(_)) && !is_refusal {
                 steady_logs(&mut result);
             }
+            // Whether a change came late can rest on timing, so only an `expect` sees it.
+            if let (Command::Wait(_), Value::Object(fields)) = (command, &mut result) {
+                fields.remove("stateChanges");
+            }
             masker.apply(&mut result, matches!(command, Command::State) && !is_refusal);
             let shown = readable(command, &result, is_refusal);
             Some((step, format!("$ {}\n{}", printable(&step.line()), redact(&shown))))
